@@ -1,0 +1,45 @@
+"""Real-time inference on spectra: features, magnetic fields, classes and compressed telemetry."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from streamd.errors import BundleError, FileError, InputError, SettingError, StreamdError
+
+if TYPE_CHECKING:
+    from streamd.pipeline.flags import Flag
+    from streamd.pipeline.model import Model, load
+    from streamd.spectra.frame import Frame
+    from streamd.spectra.readers import read
+    from streamd.transport.client import Publisher, Subscriber
+
+__all__ = [
+    "BundleError",
+    "FileError",
+    "Flag",
+    "Frame",
+    "InputError",
+    "Model",
+    "Publisher",
+    "SettingError",
+    "StreamdError",
+    "Subscriber",
+    "load",
+    "read",
+]
+
+# Imported on first use, so that `streamd --help` does not wait for numpy and ONNX Runtime.
+_HOMES = {
+    "Flag": "pipeline.flags",
+    "Frame": "spectra.frame",
+    "Model": "pipeline.model",
+    "Publisher": "transport.client",
+    "Subscriber": "transport.client",
+    "load": "pipeline.model",
+    "read": "spectra.readers",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamd' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"streamd.{_HOMES[name]}"), name)

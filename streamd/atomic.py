@@ -1,0 +1,44 @@
+"""Outputs that appear whole or not at all."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamd.errors import FileError
+
+
+@contextmanager
+def replacing(target: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a path at which to write a file or a directory, which takes `target`'s place if the block succeeds.
+
+    The path has `target`'s name, so writers that go by the suffix work. A `target` among `inputs` is refused.
+    """
+    place = target.resolve()
+    if place.exists() and any(path.exists() and place.samefile(path) for path in inputs):
+        raise FileError(f"{target} is one of the inputs; choose another name for the output")
+    try:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=f".{place.name}.", dir=place.parent)
+    except OSError as error:
+        raise FileError(f"cannot write {target}: {error.strerror}") from error
+    with scratch:
+        draft = Path(scratch.name, target.name)
+        yield draft
+        if draft.is_dir() and place.is_dir():
+            _swap(draft, place)
+        elif place.is_dir():
+            raise FileError(f"cannot write {target}: it is a directory")
+        else:
+            draft.replace(place)
+
+
+def _swap(draft: Path, place: Path) -> None:
+    """A rename cannot replace a full directory, so the old one steps aside, and back if we are interrupted."""
+    old = draft.with_name(f"{draft.name}.old")
+    try:
+        place.rename(old)
+        draft.rename(place)
+    finally:
+        if not place.exists():
+            old.rename(place)

@@ -1,0 +1,148 @@
+"""A trained model on disk: a directory with a JSON manifest, ONNX graphs and tables. See docs/bundles.md."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamd.atomic import replacing
+from streamd.errors import BundleError, FileError
+from streamd.part import Part
+from streamd.spectra.layout import Layout
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+_PACKAGE = Path(__file__).parent
+SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+"""The shipped recipes and bundles: inside an installed package, beside it in a checkout."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """`parts` go by role: `preprocessing`, `extractor`, `field`, `classifier` and `codec`, each optional.
+
+    `recipe` is what it was trained from and `quality` what the trainer measured, both as JSON.
+    """
+
+    name: str
+    layout: Layout
+    parts: Mapping[str, Part]
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    quality: Mapping[str, Any] = field(default_factory=dict)
+
+
+def pack(bundle: Bundle) -> dict[str, bytes]:
+    """A bundle's files, by name."""
+    files: dict[str, bytes] = {}
+    parts = {role: _pack_part(part, role, files) for role, part in bundle.parts.items()}
+    manifest = {
+        "format": FORMAT,
+        "name": bundle.name,
+        "quality": bundle.quality,
+        "recipe": bundle.recipe,
+        "parts": parts,
+        "files": {name: _digest(content) for name, content in files.items()},
+        "input": asdict(bundle.layout),
+    }
+    manifest["sha256"] = _digest(json.dumps(manifest).encode())
+    return files | {MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}
+
+
+def _pack_part(part: Part, path: str, files: dict[str, bytes]) -> dict[str, Any]:
+    prefix = "" if path == "extractor" else f"{path}."
+    graphs = {name: f"{prefix}{name}.onnx" for name in part.graphs}
+    files.update({graphs[name]: graph for name, graph in part.graphs.items()})
+    entry = {"kind": part.kind, "settings": part.settings, "graphs": graphs}
+    if part.tables:
+        archive = io.BytesIO()
+        np.savez_compressed(archive, allow_pickle=False, **part.tables)
+        entry["tables"], files[f"{path}.npz"] = f"{path}.npz", archive.getvalue()
+    return entry | {"parts": {name: _pack_part(inner, f"{path}.{name}", files) for name, inner in part.parts.items()}}
+
+
+def unpack(files: Mapping[str, bytes]) -> Bundle:
+    """The inverse of `pack`, for files that `pack` or `read_files` gave."""
+    manifest = json.loads(files[MANIFEST])
+    layout = Layout(**{key: tuple(it) if isinstance(it, list) else it for key, it in manifest["input"].items()})
+    parts = {role: _unpack_part(entry, files) for role, entry in manifest["parts"].items()}
+    return Bundle(manifest["name"], layout, parts, manifest["recipe"], manifest["quality"])
+
+
+def _unpack_part(entry: dict[str, Any], files: Mapping[str, bytes]) -> Part:
+    graphs = {name: files[file] for name, file in entry["graphs"].items()}
+    tables = dict(np.load(io.BytesIO(files[entry["tables"]]), allow_pickle=False)) if "tables" in entry else {}
+    parts = {name: _unpack_part(inner, files) for name, inner in entry["parts"].items()}
+    return Part(entry["kind"], entry["settings"], graphs, tables, parts)
+
+
+def identity(files: Mapping[str, bytes]) -> str:
+    """The name and the start of a hash that covers every file, as in `hinode@3f2a9c1b04de`."""
+    manifest = json.loads(files[MANIFEST])
+    return f"{manifest['name']}@{manifest['sha256'][:12]}"
+
+
+def shipped_names() -> list[str]:
+    return sorted(manifest.parent.name for manifest in SHIPPED.glob(f"*/{MANIFEST}"))
+
+
+def read_files(source: str | Path) -> dict[str, bytes]:
+    """Every file of a shipped bundle or of a directory, checked against the manifest."""
+    folder = SHIPPED / source if source in shipped_names() else Path(source)
+    if not (folder / MANIFEST).is_file():
+        raise BundleError(f"{source} is not a directory with a {MANIFEST}, nor one of {', '.join(shipped_names())}")
+    try:
+        text = (folder / MANIFEST).read_bytes()
+        digests = _checked_manifest(text)["files"]
+        files = {name: (folder / Path(name).name).read_bytes() for name in digests}
+    except (OSError, ValueError) as error:
+        raise BundleError(f"cannot load the bundle {source}: {error}") from error
+    for name, content in files.items():
+        if _digest(content) != digests[name]:
+            raise BundleError(f"cannot load the bundle {source}: {name} is damaged, as it does not match its hash")
+    return files | {MANIFEST: text}
+
+
+def _checked_manifest(text: bytes) -> dict[str, Any]:
+    try:
+        manifest = json.loads(text)
+        version, digest = manifest["format"], manifest.pop("sha256")
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{MANIFEST} is damaged, or not streamd's") from error
+    if version != FORMAT:
+        raise ValueError(f"it has format {version!r}, and this release reads format {FORMAT}; upgrade streamd")
+    if _digest(json.dumps(manifest).encode()) != digest:
+        raise ValueError(f"{MANIFEST} is damaged or was edited, as it does not match its hash")
+    return manifest
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where writing a bundle would delete anything but an older bundle."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise FileError(f"{folder} is a file, and a bundle is a directory")
+    try:
+        own = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        own = set()
+    if others := sorted({path.name for path in folder.iterdir()} - own):
+        raise FileError(f"{folder} holds {others[0]}, which is no part of a bundle; choose a new or empty directory")
+
+
+def write(bundle: Bundle, folder: Path) -> None:
+    """Write a bundle whole, in place of any older one."""
+    check_destination(folder)
+    with replacing(folder) as draft:
+        draft.mkdir()
+        for name, content in pack(bundle).items():
+            (draft / name).write_bytes(content)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""Spectra to class labels."""

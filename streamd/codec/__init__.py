@@ -1,0 +1,1 @@
+"""Telemetry compression with a guaranteed error."""

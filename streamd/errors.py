@@ -1,0 +1,51 @@
+"""streamd's errors. Each message says what came and what was expected, in one line."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+T = TypeVar("T")
+
+
+class StreamdError(Exception):
+    """The base of every error that bad input, a bad file or a bad setting can cause."""
+
+
+class InputError(StreamdError):
+    """Arrays or bytes that are malformed, or not what the model takes."""
+
+
+class FileError(StreamdError):
+    """A file that cannot be read or written."""
+
+
+class BundleError(StreamdError):
+    """A bundle that is missing, damaged or from a later release."""
+
+
+class SettingError(StreamdError):
+    """An option, setting or recipe that is not accepted."""
+
+
+def unknown(what: str, name: object, accepted: Iterable[str]) -> SettingError:
+    return SettingError(f"unknown {what} {name!r}; choose from {', '.join(accepted)}")
+
+
+def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
+    """The entry of a registry, or an error that lists the names that it has."""
+    if name not in choices:
+        raise unknown(what, name, choices)
+    return choices[name]
+
+
+def describe(error: "ValidationError") -> str:
+    """pydantic's findings on one line: for each, the key, its value and what is accepted."""
+    findings = []
+    for finding in error.errors():
+        key = ".".join(map(str, finding["loc"]))
+        value = "" if isinstance(finding["input"], dict) else f" = {finding['input']!r:.60}"
+        message = finding["msg"].removeprefix("Value error, ")
+        findings.append(f"{key}{value}: {message}" if key else message)
+    return "; ".join(findings)

@@ -1,0 +1,39 @@
+"""How streamd compiles its hot loops."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+# Every fast-math licence but those that assume no NaN or infinity, which our kernels must see.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+_Decorator = Callable[[Callable[..., Any]], Any]
+
+exact_kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy")
+"""Cached on disk, free of the GIL, and strict in its floating-point arithmetic."""
+
+kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+"""The same, but free to reorder floating-point sums, which lets loops vectorise."""
+
+inline: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, forceinline=True)
+"""A piece of a kernel's inner loop."""
+
+
+class _Notice(event.Listener):
+    """Explains the one slow run."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("streamd."):
+            self.said = True
+            logging.getLogger("streamd").warning("compiling for this machine; later runs start at once")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

@@ -1,0 +1,1 @@
+"""Slits into maps, FITS files and pictures."""

@@ -1,0 +1,1 @@
+"""Polarised line formation in a Milne-Eddington atmosphere, and its inversion."""

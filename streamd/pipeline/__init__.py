@@ -1,0 +1,1 @@
+"""The Model: arrays in, products out."""

@@ -1,0 +1,16 @@
+"""Why a row's result is missing or doubtful."""
+
+import enum
+
+
+class Flag(enum.IntFlag):
+    """The bits of every product's `flags`, which is 0 for a good row."""
+
+    NOT_FINITE = 1
+    """The row or its noise holds NaN or infinity, or its noise is not positive. Its values are NaN."""
+    NO_SIGNAL = 2
+    """The row is flat, or has no light. Its values are NaN."""
+    NOT_CONVERGED = 4
+    """The fit was still moving at its last step. Its values are the best that it found."""
+    POOR_FIT = 8
+    """The atmosphere explains little of the spectrum. Its values are NaN."""

@@ -1,0 +1,74 @@
+"""Moves spectra from one axis to another, never beyond the range that was measured."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamd.errors import InputError
+
+_SAME = 0.02  # of a step: axes this close are one axis, as is a float32 copy of one near 6302 Å
+_REACH = 0.5  # of a step: how far the end samples stand for what lies beyond them
+_MOST_TAPS = 64
+
+
+@dataclass(frozen=True)
+class Resampler:
+    """Each new sample as a weighted sum of a few old ones. Both arrays are (taps, new samples)."""
+
+    sources: np.ndarray
+    weights: np.ndarray
+
+    def __call__(self, data: np.ndarray) -> np.ndarray:
+        """(..., old samples) to float32 (..., new samples)."""
+        result = np.zeros((*data.shape[:-1], self.sources.shape[1]), np.float32)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for source, weight in zip(self.sources, self.weights, strict=True):
+                result += data[..., source] * weight
+        return result
+
+    def noise(self, sigma: np.ndarray) -> np.ndarray:
+        """The standard deviation of the result, from that of independent old samples: (..., old samples or 1)."""
+        squared = Resampler(self.sources % sigma.shape[-1], self.weights**2)
+        scale = np.max(sigma, axis=-1, keepdims=True)  # squares of small units would underflow
+        return scale * np.sqrt(squared((sigma / scale) ** 2))
+
+
+def resampler(old: np.ndarray, new: np.ndarray) -> Resampler | None:
+    """The Resampler from `old`, in either direction, to the ascending `new`; None where they are the same."""
+    return _resampler(old.astype(np.float64).tobytes(), new.tobytes())
+
+
+@functools.lru_cache(maxsize=16)
+def _resampler(old_bytes: bytes, new_bytes: bytes) -> Resampler | None:
+    old, new = np.frombuffer(old_bytes), np.frombuffer(new_bytes)
+    steps = np.diff(old)
+    if len(old) < 2 or not np.isfinite(old).all() or not ((steps > 0).all() or (steps < 0).all()):
+        raise InputError("an axis must have two or more finite values that all rise or all fall")
+    if old.shape == new.shape and np.abs(old - new).max() <= _SAME * np.abs(steps).min():
+        return None
+    order = np.argsort(old)
+    old = old[order]
+    if new[0] < old[0] - _REACH * (old[1] - old[0]) or new[-1] > old[-1] + _REACH * (old[-1] - old[-2]):
+        raise InputError(
+            f"the data span {old[0]:.7g} to {old[-1]:.7g}, but the model needs {new[0]:.7g} to {new[-1]:.7g};"
+            " train one for this range"
+        )
+    sources, weights = _taps(old, np.clip(new, old[0], old[-1]))
+    return Resampler(order[sources], weights.astype(np.float32))
+
+
+def _taps(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cubic convolution (Keys 1981) in units of old samples, widened where the new axis is coarser.
+
+    Widening averages the samples that would be skipped, so their signal is kept and their noise falls.
+    """
+    place = np.interp(new, old, np.arange(len(old)))
+    gaps = np.diff(place)
+    width = np.clip(np.minimum(np.r_[gaps[:1], gaps], np.r_[gaps, gaps[-1:]]), 1, _MOST_TAPS / 4)
+    reach = int(np.ceil(2 * width.max()))
+    sources = np.floor(place).astype(int) + np.arange(1 - reach, reach + 1)[:, None]
+    t = np.abs(sources - place) / width
+    weights = np.where(t < 1, (1.5 * t - 2.5) * t * t + 1, np.where(t < 2, ((2.5 - 0.5 * t) * t - 4) * t + 2, 0))
+    sources = np.where(weights == 0, np.round(place).astype(int), sources)  # so that a NaN spreads no further
+    return np.clip(sources, 0, len(old) - 1), weights / weights.sum(axis=0)

@@ -1,0 +1,127 @@
+"""Exports a function of arrays to ONNX by running it on a stand-in that records each operation.
+
+A network is thus written once, with operators and `x.__array_namespace__()`, and that one function serves
+numpy, JAX and ONNX.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from streamd.errors import BundleError
+from streamd.inference import Graph
+
+Array = Any
+"""A numpy array, a JAX array or a Tensor."""
+
+_OPSET, _IR_VERSION = 17, 8
+_TOLERANCE = 2e-3  # of the output's largest value
+
+
+class _Recorder:
+    """The graph so far. It is also the array namespace of its Tensors."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> "Tensor":
+        """Any ONNX operator. Inputs that are not Tensors become constants: int64 arrays as they are, else float32."""
+        result = f"{kind.lower()}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, [self._name(each) for each in inputs], [result], **attributes))
+        return Tensor(self, result)
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, Tensor):
+            return value.name
+        whole = isinstance(value, np.ndarray) and value.dtype == np.int64
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(value if whole else np.asarray(value, np.float32), name))
+        return name
+
+    def tanh(self, x: "Tensor") -> "Tensor":
+        return self.op("Tanh", x)
+
+    def exp(self, x: "Tensor") -> "Tensor":
+        return self.op("Exp", x)
+
+    def log(self, x: "Tensor") -> "Tensor":
+        return self.op("Log", x)
+
+    def sqrt(self, x: "Tensor") -> "Tensor":
+        return self.op("Sqrt", x)
+
+    def abs(self, x: "Tensor") -> "Tensor":
+        return self.op("Abs", x)
+
+    def maximum(self, x: "Tensor", y: Any) -> "Tensor":
+        return self.op("Max", x, y)
+
+    def concat(self, arrays: Sequence["Tensor"], axis: int) -> "Tensor":
+        return self.op("Concat", *arrays, axis=axis)
+
+    def reshape(self, x: "Tensor", shape: Sequence[int]) -> "Tensor":
+        return self.op("Reshape", x, np.array(shape, np.int64))
+
+    def take(self, x: "Tensor", indices: Any, axis: int) -> "Tensor":
+        return self.op("Gather", x, np.asarray(indices, np.int64), axis=axis)
+
+    def sum(self, x: "Tensor", axis: int, keepdims: bool = False) -> "Tensor":
+        return self.op("ReduceSum", x, np.array([axis], np.int64), keepdims=keepdims)
+
+    def mean(self, x: "Tensor", axis: int, keepdims: bool = False) -> "Tensor":
+        return self.op("ReduceMean", x, axes=[axis], keepdims=keepdims)
+
+
+def _operator(kind: str, reflected: bool = False) -> Callable[["Tensor", Any], "Tensor"]:
+    return lambda x, y: x.graph.op(kind, *((y, x) if reflected else (x, y)))
+
+
+class Tensor:
+    """A value in the graph that is being recorded."""
+
+    __array_ufunc__ = None  # so that numpy leaves `array * tensor` to us
+
+    def __init__(self, graph: _Recorder, name: str) -> None:
+        self.graph, self.name = graph, name
+
+    def __array_namespace__(self) -> _Recorder:
+        return self.graph
+
+    def __getitem__(self, index: tuple[slice, ...]) -> "Tensor":
+        """Slices with no step, as in `x[:, 1:]`."""
+        starts, stops = np.array([(each.start or 0, each.stop or 2**62) for each in index], np.int64).T
+        return self.graph.op("Slice", self, starts, stops)
+
+    __add__ = __radd__ = _operator("Add")
+    __mul__ = __rmul__ = _operator("Mul")
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __matmul__ = _operator("MatMul")
+
+
+def export(function: Callable[[Array], Array], example: Array) -> bytes:
+    """`function` as a checked ONNX model for any number of rows, which agrees with it on `example`.
+
+    `example` is a numpy or a JAX array, and so picks the library that ONNX Runtime is compared with.
+    """
+    expected = np.asarray(function(example))
+    recorder = _Recorder()
+    result = function(Tensor(recorder, "input"))
+    graph = helper.make_graph(
+        [*recorder.nodes, helper.make_node("Identity", [result.name], ["output"])],
+        "streamd",
+        [helper.make_tensor_value_info("input", onnx.TensorProto.FLOAT, ["n", *example.shape[1:]])],
+        [helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, ["n", *expected.shape[1:]])],
+        recorder.constants,
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
+    onnx.checker.check_model(model, full_check=True)
+    exported = model.SerializeToString()
+    gap = np.abs(Graph(exported)(np.asarray(example)) - expected).max()
+    if not gap <= _TOLERANCE * np.abs(expected).max():
+        raise BundleError(f"ONNX Runtime differs from the trained network by {gap:.3g}; the training diverged")
+    return exported

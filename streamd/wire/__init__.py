@@ -1,0 +1,1 @@
+"""Messages to Frames and back, with no socket in sight."""
