@@ -1,0 +1,91 @@
+"""FITS files: Hinode's level 1, and cubes from any instrument."""
+
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.io import fits
+
+from streamd.errors import FileError
+from streamd.spectra.frame import Frame
+from streamd.spectra.readers import cube, hinode
+from streamd.spectra.readers.options import ReadOptions
+from streamd.spectra.readers.wcs import Coordinates
+
+
+def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
+    with path.open("rb") as file:
+        with _complaints():
+            hdus = fits.open(file, do_not_scale_image_data=True)
+            hdu = _choose_hdu(hdus, options.array)
+            stored = hdu.data
+        if hinode.recognises(hdu.header):
+            with _complaints():
+                frame = hinode.frame(stored, hdu.header, _header_text(hdu))
+            yield frame
+        else:
+            yield from _cube_frames(hdus, hdu, path.stem, options.axes)
+
+
+@contextmanager
+def _complaints() -> Iterator[None]:
+    """astropy warns of much that does no harm, and meets a damaged file with errors of many kinds."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (OSError, EOFError, TypeError, ValueError, KeyError, zlib.error, fits.VerifyError) as error:
+        raise FileError("it is truncated, damaged or not a FITS file") from error
+
+
+def _choose_hdu(hdus: fits.HDUList, name: str | None) -> Any:
+    """The one named; else the primary, if it holds data; else the first with the most axes."""
+    if name is None and hdus[0].header["NAXIS"] > 1:
+        return hdus[0]
+    images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"]]
+    if not images:
+        raise FileError("it holds no image or cube")
+    if name is None:
+        return max(images, key=lambda hdu: hdu.header["NAXIS"])
+    for hdu in images:
+        if name.upper() in (hdu.name.upper(), str(hdus.index(hdu))):
+            return hdu
+    raise FileError(f"it has no array {name!r}, only {', '.join(hdu.name or str(hdus.index(hdu)) for hdu in images)}")
+
+
+def _header_text(hdu: Any) -> str:
+    """As it stands in the file. `Header.tostring` checks every card, which takes longer than reading a slit."""
+    if isinstance(hdu, fits.CompImageHDU):
+        return hdu.header.tostring()
+    where = hdu.fileinfo()
+    where["file"].seek(where["hdrLoc"])
+    return where["file"].read(where["datLoc"] - where["hdrLoc"]).decode("ascii", "replace")
+
+
+def _cube_frames(hdus: fits.HDUList, hdu: Any, scan: str, given: str | None) -> Iterator[Frame]:
+    header, stored = hdu.header, hdu.data
+    cube.check_spectra(stored)
+    with _complaints():
+        coordinates, text = Coordinates(hdus, header), _header_text(hdu)
+        axis, stokes, places = coordinates.wavelengths(), coordinates.stokes_order(), coordinates.places()
+        date = header.get("DATE-OBS", header.get("DATE_OBS"))
+    axes = given or cube.find_axes(stored.shape, None if axis is None else len(axis), coordinates.axes)
+    arranged = cube.arrange(stored, axes)
+    axis = cube.check_axis(axis, arranged)
+    if any(axes.find(kind) != coordinates.axes.find(kind) for kind in "xys" if kind in coordinates.axes):
+        stokes, places = slice(None), None  # the user has overruled the header
+    for (_, slit, _), rows, place in cube.pieces(arranged, scan):
+        meta = place | (places[slit] if places else {}) | ({"date": str(date)} if date else {})
+        yield Frame(_scaled(rows[:, stokes], header), axis, meta=meta, header=text)
+
+
+def _scaled(stored: np.ndarray, header: fits.Header) -> np.ndarray:
+    """Applies BSCALE, BZERO and BLANK. astropy would, but only by loading the whole cube."""
+    scale, zero, blank = header.get("BSCALE", 1), header.get("BZERO", 0), header.get("BLANK")
+    if (scale, zero, blank) == (1, 0, None):
+        return stored
+    values = stored.astype(np.result_type(stored, np.float32)) * scale + zero
+    return values if blank is None or stored.dtype.kind == "f" else np.where(stored == blank, np.nan, values)
