@@ -1,0 +1,56 @@
+"""Where a frame lies on the Sun, by its `meta`."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+from streamd.errors import InputError
+
+MAX_SLITS = 32_768
+
+
+class Place(NamedTuple):
+    """`x` and `y` are the slit's centre, `step` its move from one index to the next and `scale` a pixel along it.
+
+    All four are in arcseconds, and None where they are not known.
+    """
+
+    scan: str | None = None
+    slit: int | None = None
+    slits: int | None = None
+    x: float | None = None
+    y: float | None = None
+    step: float | None = None
+    scale: float | None = None
+    date: str | None = None
+
+
+NOWHERE = Place()
+
+
+def locate(meta: Mapping[str, Any]) -> Place:
+    """`meta["scale"]` is one number, along the slit, or a pair: across it and along it."""
+    if not meta:
+        return NOWHERE
+    slits = _whole("slits", meta.get("slits"), range(1, MAX_SLITS + 1))
+    slit = _whole("slit", meta.get("slit"), range(slits or MAX_SLITS))
+    scale = meta.get("scale")
+    step, scale = scale if isinstance(scale, list | tuple) and len(scale) == 2 else (None, scale)
+    x, y, step, scale = map(_angle, (meta.get("x"), meta.get("y"), step, scale))
+    return Place(_text(meta.get("scan")), slit, slits, x, y, step or None, scale or None, _text(meta.get("date")))
+
+
+def _whole(name: str, value: Any, accepted: range) -> int | None:
+    if value is None:
+        return None
+    if not (isinstance(value, Real) and accepted.start <= float(value) < accepted.stop and float(value).is_integer()):
+        raise InputError(f"{name} is {value!r:.40}, but must be a whole number from {accepted[0]} to {accepted[-1]}")
+    return int(float(value))
+
+
+def _angle(value: Any) -> float | None:
+    return float(value) if isinstance(value, Real) and abs(float(value)) < 180 * 3600 else None
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)[:200]
