@@ -1,96 +1,75 @@
 """Files to Frames.
 
-A reader is a module with a function `frames(path, options)`, and one entry in `READERS`.
+A reader is a module with a function `frames(path, options)`, and one entry in `folders.READERS`.
 """
 
-import logging
 import os
 import pkgutil
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from streamd.errors import FileError, InputError
+from streamd.errors import FileError, InputError, SettingError
 from streamd.spectra.frame import Frame
+from streamd.spectra.readers import labels
+from streamd.spectra.readers.folders import files_at, labels_file, reader_of
 from streamd.spectra.readers.join import join
-from streamd.spectra.readers.options import ReadOptions, parse_options
-
-READERS = {
-    "streamd.spectra.readers.fits:frames": (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz"),
-    "streamd.spectra.readers.arrays:frames": (".npy", ".npz"),
-}
-"""Each reader, which is imported when first needed, and the suffixes that it takes."""
+from streamd.spectra.readers.options import ROLES, ReadOptions, parse_options
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-
-_NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|__MACOSX$", re.IGNORECASE)
 
 
 def read(paths: Paths, **options: Any) -> Iterator[Frame]:
     """The Frames in a file, a folder or several of either, one at a time. `ReadOptions` lists the options."""
     chosen = parse_options(options)
-    found = files(paths)
-    return _number_repeats(frame for path in found for frame in _frames(path, chosen))
+    sources = _sources(paths, chosen)
+    in_classes = len({files[0].parent.name if root.is_dir() else None for root, files in sources} - {None}) > 1
+    found: labels.Found = chain.from_iterable([_found(root, files, chosen, in_classes) for root, files in sources])
+    for role in ROLES:
+        if source := chosen.file(role):
+            found = labels.from_file(found, role, source)
+        elif getattr(chosen, role) and not chosen.column(role):
+            found = labels.from_paths(found, role, getattr(chosen, role))
+    return _number_repeats(frame for frame, _ in found)
 
 
 def read_together(paths: Paths, **options: Any) -> Frame:
     """All rows in one Frame, for training. Of a file that is split into parts, the default is to take `train`."""
-    frames = [each for each in read(paths, **options) if options.get("part") or each.meta.get("part") != "test"]
-    return join(frames)
+    return join([each for each in read(paths, **options) if options.get("part") or each.meta.get("part") != "test"])
 
 
-def files(paths: Paths) -> list[Path]:
-    """The files that `read` opens, in order."""
+def files(paths: Paths, **options: Any) -> list[Path]:
+    """The files of spectra that `read` opens, in order."""
+    return [file for _, found in _sources(paths, parse_options(options)) for file in found]
+
+
+def _sources(paths: Paths, options: ReadOptions) -> list[tuple[Path, list[Path]]]:
+    """Each path that was given, and the files that it stands for."""
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]
-    if not given:
-        raise FileError("no files were given")
-    return [file for path in given for file in _files_at(path)]
+    skipped = [file for role in ROLES if (file := options.file(role))]
+    if sources := [(path, found) for path in given if (found := files_at(path, skipped))]:
+        return sources
+    raise FileError("no files of spectra were given")
 
 
-def _files_at(path: Path) -> list[Path]:
-    if path.is_dir():
-        return _files_in(path)
-    if not path.exists():
-        raise FileError(f"{path} does not exist")
-    if _reader(path) is None:
-        raise FileError(f"{path} is not a kind of file that streamd reads: {_suffixes()}")
-    return [path]
-
-
-def _files_in(folder: Path) -> list[Path]:
-    """The files of the commonest kind, at any depth: beside its data, a folder often holds plots or notes."""
-    kinds = {path: kind for path in _walk(folder) if (kind := _reader(path))}
-    if not kinds:
-        raise FileError(f"{folder} holds no file that streamd reads: {_suffixes()}")
-    counts = Counter(kinds.values())
-    commonest = max(READERS, key=counts.__getitem__)
-    if others := [path for path, kind in kinds.items() if kind != commonest]:
-        logging.getLogger("streamd").warning(
-            "%s: leaving out %d of another kind of file, such as %s", folder, len(others), others[0].name
-        )
-    return [path for path, kind in kinds.items() if kind == commonest]
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if not _NOT_DATA.match(path.name):
-            yield from _walk(path) if path.is_dir() else [path]
-
-
-def _natural_order(path: Path) -> tuple[list[int | str], str]:
-    """Puts run2 before run10."""
-    pieces = re.split(r"(\d+)", path.name.casefold())
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
-
-
-def _reader(path: Path) -> str | None:
-    return next((reader for reader, suffixes in READERS.items() if path.name.lower().endswith(suffixes)), None)
-
-
-def _suffixes() -> str:
-    return " ".join(suffix for suffixes in READERS.values() for suffix in suffixes)
+def _found(root: Path, files: list[Path], options: ReadOptions, in_classes: bool) -> labels.Found:
+    """The Frames under one path, with the labels that a folder gives unasked: by its `labels.csv`, or its folders."""
+    is_folder = root.is_dir()
+    nested = is_folder and all(file.parent != root for file in files)
+    home = Path() if nested else Path((root if is_folder else root.parent).resolve().name)
+    places = [home / file.relative_to(root if is_folder else root.parent) for file in files]
+    found: labels.Found = (
+        (frame, place) for file, place in zip(files, places, strict=True) for frame in _frames(file, options)
+    )
+    if not is_folder or options.labels:
+        return found
+    if source := labels_file(root):
+        return labels.from_file(labels.from_file(found, "labels", source), "groups", source, needed=False)
+    if in_classes or (nested and len({place.parts[0] for place in places}) > 1):
+        return labels.from_paths(found, "labels", "folders", overrule=False)
+    return found
 
 
 def _frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
@@ -98,7 +77,12 @@ def _frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
     try:
         if path.stat().st_size == 0:
             raise FileError("the file is empty")
-        yield from pkgutil.resolve_name(str(_reader(path)))(path, options)
+        for frame in pkgutil.resolve_name(str(reader_of(path)))(path, options):
+            for role in ROLES:
+                if (wanted := options.column(role)) and getattr(frame, role) is None:
+                    raise SettingError(f"--{role} {wanted} is not a file, `folders`, `files` or a column of {path}")
+            frame.meta["file"] = path.name
+            yield frame
     except (FileError, InputError) as error:
         raise FileError(f"{path}: {error}") from error
     except OSError as error:

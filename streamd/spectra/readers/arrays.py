@@ -13,11 +13,11 @@ import numpy as np
 from streamd.errors import FileError
 from streamd.spectra.frame import Frame
 from streamd.spectra.readers import cube
-from streamd.spectra.readers.options import ReadOptions
+from streamd.spectra.readers.options import ROLES, ReadOptions
 
 _KEYS = {
     "data": ("data", "stokes", "spectra", "profiles", "traces", "counts", "x"),
-    "features": ("features", "features_values", "features/values", "features.values", "values"),
+    "features": ("features", "features_values"),
     "axis": ("axis", "wavelength", "wavelengths", "wave", "wav"),
     "noise": ("noise", "sigma"),
     "names": ("names", "name"),
@@ -37,7 +37,7 @@ def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
         return
     with loaded:
         for part in _parts(loaded.files, options):
-            keys = _choose_keys(loaded.files, part, options.array)
+            keys = _choose_keys(loaded.files, part, options)
             with _complaints():
                 arrays = {role: _member(path, loaded, key) for role, key in keys.items()}
             meta = {"part": part} if part else {}
@@ -66,7 +66,7 @@ def _parts(keys: list[str], options: ReadOptions) -> list[str]:
     return [options.part] if options.part else parts or [""]
 
 
-def _choose_keys(keys: list[str], part: str, array: str | None) -> dict[str, str]:
+def _choose_keys(keys: list[str], part: str, options: ReadOptions) -> dict[str, str]:
     """The key that plays each role."""
     lowered = {key.lower(): key for key in keys}
     chosen = {}
@@ -74,10 +74,12 @@ def _choose_keys(keys: list[str], part: str, array: str | None) -> dict[str, str
         found = [lowered[key] for name in names for key in (f"{name}_{part}", name) if key in lowered]
         if found:
             chosen[role] = found[0]
-    if array is not None:
-        if array not in keys:
-            raise FileError(f"it has no array {array!r}, only {', '.join(keys)}")
-        chosen["data"] = array
+    named = {"data": options.array} | {role: options.column(role) for role in ROLES}
+    for role, key in named.items():
+        if key is not None:
+            if key not in keys:
+                raise FileError(f"it has no array {key!r}, only {', '.join(keys)}")
+            chosen[role] = key
     others = [key for key in keys if key not in chosen.values()]
     if "data" not in chosen and "features" not in chosen:
         if len(others) != 1:

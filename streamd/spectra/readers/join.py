@@ -1,5 +1,6 @@
 """Puts the rows of several Frames into one, on a common axis."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,12 +36,22 @@ def join(frames: Sequence[Frame]) -> Frame:
     )
 
 
+def shared_range(axes: Sequence[np.ndarray]) -> float:
+    """The share of the widest axis that all of them cover."""
+    return max(0, min(map(np.max, axes)) - max(map(np.min, axes))) / max(map(np.ptp, axes))
+
+
 def _common_axis(axes: Sequence[np.ndarray]) -> np.ndarray:
     """Ascending: the finest of them, within the range of all."""
     low, high = max(axis.min() for axis in axes), min(axis.max() for axis in axes)
     axis = np.sort(max((axis[(axis >= low) & (axis <= high)] for axis in axes), key=len)).astype(np.float64)
-    if len(axis) < 2:
-        raise InputError(f"the traces share no range: one ends at {high:.7g}, and another begins at {low:.7g}")
+    if len(axis) < 2 or (share := shared_range(axes)) < 0.5:
+        raise InputError(
+            f"the traces' axes have too little in common: one begins at {low:.7g}, and one ends at {high:.7g};"
+            " to lay them end to end whatever their axes, give --stretch"
+        )
+    if share < 0.95:
+        logging.getLogger("streamd").warning("taking %.7g to %.7g, which all the traces cover", low, high)
     return axis
 
 

@@ -1,0 +1,84 @@
+"""Which files a path stands for, and which reader takes each."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from streamd.errors import FileError
+
+READERS = {
+    "streamd.spectra.readers.fits:frames": (".fits", ".fit", ".fts", ".fits.gz", ".fits.fz"),
+    "streamd.spectra.readers.arrays:frames": (".npy", ".npz"),
+    "streamd.spectra.readers.tables:frames": (
+        ".csv",
+        ".tsv",
+        ".tab",
+        ".txt",
+        ".dat",
+        ".asc",
+        ".xy",
+        ".dpt",
+        ".prn",
+        ".xls",
+        ".xlsx",
+    ),
+}
+"""Each reader, which is imported when first needed, and the suffixes that it takes."""
+
+_NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|labels\.\w+$|__MACOSX$", re.IGNORECASE)
+
+
+def reader_of(path: Path) -> str | None:
+    return next((reader for reader, suffixes in READERS.items() if path.name.lower().endswith(suffixes)), None)
+
+
+def files_at(path: Path, skipped: Collection[Path]) -> list[Path]:
+    if path.is_dir():
+        return _files_in(path, skipped)
+    if not path.exists():
+        raise FileError(f"{path} does not exist")
+    if reader_of(path) is None:
+        raise FileError(f"{path} is not a kind of file that streamd reads: {_suffixes()}")
+    return [] if _is_among(path, skipped) else [path]
+
+
+def labels_file(folder: Path) -> Path | None:
+    """The folder's `labels.csv`, or the like."""
+    tables = (path for path in folder.iterdir() if path.stem.lower() == "labels" and "tables" in str(reader_of(path)))
+    return min(tables, default=None)
+
+
+def _files_in(folder: Path, skipped: Collection[Path]) -> list[Path]:
+    """The files of the commonest kind, at any depth: beside its data, a folder often holds plots or notes."""
+    kinds = {path: kind for path in _walk(folder) if (kind := reader_of(path)) and not _is_among(path, skipped)}
+    if not kinds:
+        raise FileError(f"{folder} holds no file that streamd reads: {_suffixes()}")
+    counts = Counter(kinds.values())
+    commonest = max(READERS, key=counts.__getitem__)
+    if others := [path for path, kind in kinds.items() if kind != commonest]:
+        logging.getLogger("streamd").warning(
+            "%s: leaving out %d of another kind of file, such as %s", folder, len(others), others[0].name
+        )
+    return [path for path, kind in kinds.items() if kind == commonest]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir(), key=_natural_order):
+        if not _NOT_DATA.match(path.name):
+            yield from _walk(path) if path.is_dir() else [path]
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    """Puts run2 before run10."""
+    pieces = re.split(r"(\d+)", path.name.casefold())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
+
+
+def _is_among(path: Path, others: Collection[Path]) -> bool:
+    return any(path.samefile(other) for other in others)
+
+
+def _suffixes() -> str:
+    return " ".join(suffix for suffixes in READERS.values() for suffix in suffixes)

@@ -1,0 +1,31 @@
+"""What the usual headings mean."""
+
+import re
+import unicodedata
+
+_AXIS = (
+    r"x\d*|t|time|min(ute)?s?|sec(ond)?s?|rt|retention( time)?|wave ?(length|number)?s?|wl|lambda|nm|cm 1|1 cm|m z|mz"
+    r"|(raman|chemical) shift|2 ?(theta|θ)|two ?theta|angle|distance|migration( time)?|position|pixels?|axis|frequency"
+)
+_ROLES = {
+    "axis": rf"({_AXIS})( (in )?(s|sec|min|ms|nm|[uμ]m|mm|cm|cm 1|1 cm|deg|px|hz|å|a))?",
+    "labels": r"labels?|class(es)?|cultivars?|variety|species|category|target",
+    "groups": r"groups?|replicate group",
+    "names": r"names?|id|index|samples?|sample (name|id)|file( ?name)?|well|lane|trace",
+    "signal": r"y|intensity|counts?|signal|values?|gr[ae]y value|abs(orbance)?|transmittance|rfu|m?au",
+}
+
+
+def role(heading: str) -> str | None:
+    """`axis`, `labels`, `groups`, `names`, `signal` or none of them. A unit in brackets makes no difference."""
+    bare = re.sub(r"[(\[].*", "", unicodedata.normalize("NFKC", heading).casefold())
+    words = " ".join(re.findall(r"[^\W_]+", bare))
+    return next((name for name, pattern in _ROLES.items() if re.fullmatch(pattern, words)), None)
+
+
+def find(wanted: str, headings: list[str]) -> int | None:
+    """The index of a column given by its heading, in any letter case, or by its number from 1."""
+    folded = [heading.casefold() for heading in headings]
+    if wanted.strip().casefold() in folded:
+        return folded.index(wanted.strip().casefold())
+    return int(wanted) - 1 if wanted.isdecimal() and 1 <= int(wanted) <= len(headings) else None
