@@ -21,6 +21,9 @@ kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy", fas
 inline: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, forceinline=True)
 """A piece of a kernel's inner loop."""
 
+piece: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, no_cpython_wrapper=True, _nrt=False)
+"""A function that only kernels call, and that makes no array, so it need not count references to any."""
+
 
 class _Notice(event.Listener):
     """Explains the one slow run."""

@@ -11,7 +11,7 @@ ModelName = Annotated[str, typer.Option("--model", help="A shipped model's name,
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
-def _option(kind: Any, name: str, text: str, **more: Any) -> Any:
+def option(kind: Any, name: str, text: str, **more: Any) -> Any:
     return Annotated[kind | None, typer.Option(name, help=text, show_default=False, **more)]
 
 
@@ -20,20 +20,20 @@ def _split(text: str | None) -> list[str] | None:
 
 
 FIELD_OPTIONS = {
-    "method": _option(str, "--method", "How to find the field: fit (the default), network, table or svm."),
-    "instrument_profile": _option(bool, "--instrument-profile", "Fit with the instrument's spectral profile."),
-    "stray_light": _option(bool, "--stray-light", "Fit stray light, with a filling factor."),
-    "weights": _option(
+    "method": option(str, "--method", "How to find the field: fit (the default), network, table or svm."),
+    "instrument_profile": option(bool, "--instrument-profile", "Fit with the instrument's spectral profile."),
+    "stray_light": option(bool, "--stray-light", "Fit stray light, with a filling factor."),
+    "weights": option(
         str, "--weights", "The fit's weight for each Stokes parameter.", metavar="I,Q,U,V", callback=_split
     ),
-    "mu": _option(float, "--mu", "The cosine of the heliocentric angle."),
+    "mu": option(float, "--mu", "The cosine of the heliocentric angle."),
 }
 TELEMETRY_OPTIONS = {
-    "max_error": _option(float, "--max-error", "Bound every sample's error, in standard deviations (the default, 1)."),
-    "chi2": _option(float, "--chi2", "Bound every profile's mean squared error, in variances."),
-    "bits": _option(float, "--bits", "Keep to a budget of bits a sample."),
-    "lossless": _option(bool, "--lossless", "Keep whole numbers exactly."),
-    "features_only": _option(bool, "--features-only", "Send the features alone, with no bound on the error."),
+    "max_error": option(float, "--max-error", "Bound every sample's error, in standard deviations (the default, 1)."),
+    "chi2": option(float, "--chi2", "Bound every profile's mean squared error, in variances."),
+    "bits": option(float, "--bits", "Keep to a budget of bits a sample."),
+    "lossless": option(bool, "--lossless", "Keep whole numbers exactly."),
+    "features_only": option(bool, "--features-only", "Send the features alone, with no bound on the error."),
 }
 
 _Command = Callable[..., None]

@@ -6,10 +6,10 @@ import numpy as np
 
 from streamd.errors import InputError
 from streamd.pipeline.flags import Flag
-from streamd.pipeline.screening import screen
+from streamd.pipeline.screening import LIMITS, screen
 from streamd.pipeline.stages import Stages
 from streamd.spectra.frame import Frame
-from streamd.spectra.noise import estimate_noise
+from streamd.spectra.noise import FEWEST_SAMPLES, estimate_noise
 
 
 def real_array(name: str, values: object) -> np.ndarray:
@@ -39,7 +39,7 @@ class Batch:
         axis = None if frame.axis is None else real_array("axis", frame.axis)
         self._rows = layout.rows(real_array("data", frame.data), any_length=axis is not None or layout.axis is None)
         self._resample = layout.resampler(axis, self._rows.shape[2])
-        self.flags = screen(self._seen, stages.needs_light)
+        self.flags = screen(self._seen, *LIMITS[layout.light])
         if frame.noise is not None:
             usable = (self._given_noise > 0) & np.isfinite(self._given_noise)
             if usable.size and not usable.any():
@@ -79,18 +79,23 @@ class Batch:
         return self.stages.preprocess(self._seen)
 
     @cached_property
-    def noise(self) -> np.ndarray:
-        """One standard deviation of `data`, as given or estimated: float32 (n, channels, samples or 1)."""
+    def original_noise(self) -> np.ndarray:
+        """One standard deviation of `original`, as given or estimated: (n or 1, channels or 1, samples or 1)."""
         layout, rows = self.stages.layout, self.original
         if self.frame.noise is not None:
-            sigma = self._given_noise
-        elif self._resample is not None:
-            sigma = estimate_noise(np.ascontiguousarray(rows, np.float32))  # resampling would hide it
-        else:
-            sigma = estimate_noise(np.compress(layout.used, self.data, axis=2) if layout.masked else self.data)
+            return self._given_noise
+        if layout.noise is not None and rows.shape[2] < FEWEST_SAMPLES:
+            level = np.abs(np.nan_to_num(self._seen[:, :1], posinf=0, neginf=0)).mean(axis=2, keepdims=True)
+            return np.maximum(level * np.float32(layout.noise)[:, None], 1e-30)
         if self._resample is not None:
-            sigma = self._resample.noise(sigma)
-        return np.ascontiguousarray(np.broadcast_to(sigma, (*rows.shape[:2], sigma.shape[2])), np.float32)
+            return estimate_noise(np.ascontiguousarray(rows, np.float32))
+        return estimate_noise(np.compress(layout.used, self.data, axis=2) if layout.masked else self.data)
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """That of `data`: float32 (n, channels, samples or 1)."""
+        sigma = self.original_noise if self._resample is None else self._resample.noise(self.original_noise)
+        return np.array(np.broadcast_to(sigma, (*self._rows.shape[:2], sigma.shape[2])), np.float32, order="C")
 
     @cached_property
     def features(self) -> np.ndarray:

@@ -9,8 +9,10 @@ class Flag(enum.IntFlag):
     NOT_FINITE = 1
     """The row or its noise holds NaN or infinity, or its noise is not positive. Its values are NaN."""
     NO_SIGNAL = 2
-    """The row is flat, or has no light. Its values are NaN."""
+    """The row is flat, or has no light, or is not normalised where the model needs that. Its values are NaN."""
     NOT_CONVERGED = 4
     """The fit was still moving at its last step. Its values are the best that it found."""
     POOR_FIT = 8
     """The atmosphere explains little of the spectrum. Its values are NaN."""
+    NOT_OBSERVED = 128
+    """In a map, no slit came for this pixel."""

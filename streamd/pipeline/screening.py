@@ -5,12 +5,15 @@ import numpy as np
 from streamd.jit import kernel
 from streamd.pipeline.flags import Flag
 
+LIMITS = {None: (-np.inf, np.inf), "any unit": (0.0, np.inf), "normalised": (0.2, 2.0)}
+"""The range of the first channel's mean, for each kind of light that a Layout can ask for."""
+
 _NOT_FINITE, _NO_SIGNAL = int(Flag.NOT_FINITE), int(Flag.NO_SIGNAL)
 
 
 @kernel
-def screen(data: np.ndarray, needs_light: bool) -> np.ndarray:
-    """Flags for float32 (n, channels, samples). Where light is needed, the first channel must vary and be positive."""
+def screen(data: np.ndarray, darkest: float, brightest: float) -> np.ndarray:
+    """Flags for float32 (n, channels, samples). The first channel's mean must lie within the limits."""
     n, channels, samples = data.shape
     flags = np.zeros(n, np.uint8)
     values = data.reshape(n, channels * samples)
@@ -21,12 +24,12 @@ def screen(data: np.ndarray, needs_light: bool) -> np.ndarray:
             total += values[row, i]
         for i in range(samples):
             light += values[row, i]
-        for i in range(samples if needs_light else channels * samples):
+        for i in range(samples if darkest >= 0 else channels * samples):
             if values[row, i] != values[row, 0]:
                 varies = True
                 break
         if not np.isfinite(total):
             flags[row] = _NOT_FINITE
-        elif not varies or (needs_light and light <= 0):
+        elif not varies or not darkest < light / samples < brightest:
             flags[row] = _NO_SIGNAL
     return flags

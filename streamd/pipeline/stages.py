@@ -13,7 +13,6 @@ class Stages:
     def __init__(self, bundle: Bundle) -> None:
         parts = bundle.parts
         self.layout = bundle.layout
-        self.needs_light = "field" in parts
         self.preprocess: Callable[[np.ndarray], np.ndarray] = np.asarray
         if "preprocessing" in parts:
             self.preprocess = pkgutil.resolve_name("streamd.spectra.preprocessing:Preprocessing")(

@@ -17,6 +17,7 @@ class Frame:
     meta: `scan`, `slit`, `slits`, `x`, `y`, `scale` and `date` place a frame on a map; other keys pass through.
     features: (n, features), in place of `data`, for the products that can be made from those alone.
     labels: the class of each row, for training.
+    groups: the replicate group of each row, which cross-validation keeps in one fold.
     header: the FITS header that came with the data, as text.
     """
 
@@ -27,4 +28,5 @@ class Frame:
     meta: dict[str, Any] = field(default_factory=dict)
     features: np.ndarray | None = None
     labels: np.ndarray | None = None
+    groups: np.ndarray | None = None
     header: str | None = field(default=None, repr=False)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -15,17 +16,26 @@ class Layout:
 
     axis: the position of each sample, ascending. A model without one stretches a Frame of any length to fit.
     masked: the samples that the model never looks at, such as those under telluric lines.
+    light: where the first channel is an intensity, whether the model takes it in any unit, its first feature then
+        being the brightness, or only normalised to the continuum.
+    noise: each channel's usual noise over the mean intensity, for spectra with too few samples to tell their own.
     """
 
     channels: int
     samples: int
     axis: tuple[float, ...] | None = None
     masked: tuple[int, ...] = ()
+    light: Literal["any unit", "normalised"] | None = None
+    noise: tuple[float, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of a row as users see it, which has no axis for a lone channel."""
         return (self.samples,) if self.channels == 1 else (self.channels, self.samples)
+
+    @property
+    def scale_free(self) -> bool:
+        return self.light == "any unit"
 
     @cached_property
     def positions(self) -> np.ndarray:

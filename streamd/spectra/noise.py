@@ -2,9 +2,47 @@
 
 import numpy as np
 
+from streamd.jit import kernel
 
+FEWEST_SAMPLES = 24
+"""With fewer, a spectrum's lines cannot be told from its noise."""
+
+_GAIN = 20**0.5  # of third differences on white noise
+_CUT, _MEAN_WITHIN_CUT = 2.5, 0.7724  # the mean size of a normal variate that is within the cut
+_ROUNDS = 8
+_FLOOR = 1e-6  # of the row's mean size, near what float32 resolves
+
+
+@kernel
 def estimate_noise(data: np.ndarray) -> np.ndarray:
-    """One standard deviation for each row and channel: (n, channels, samples) to positive float32 (n, channels, 1)."""
-    rough = np.abs(np.diff(np.nan_to_num(data, posinf=0, neginf=0), 2))
-    sigma = np.median(rough, axis=-1, keepdims=True) / (0.6745 * np.sqrt(6))
-    return np.maximum(sigma, 1e-30).astype(np.float32)
+    """One standard deviation for each row and channel: (n, channels, samples) to positive float32 (n, channels, 1).
+
+    Third differences remove what is smooth, and clipping removes the line cores and cosmic rays that they leave.
+    """
+    n, channels, samples = data.shape
+    sigma = np.empty((n, channels, 1), np.float32)
+    rough = np.empty(max(samples - 3, 0), np.float32)
+    for row in range(n):
+        floor = max(_FLOOR * _mean_size(data[row, 0], np.float32(np.inf)), 1e-30)
+        for channel in range(channels):
+            x = data[row, channel]
+            for i in range(len(rough)):
+                rough[i] = (x[i + 3] - x[i]) + np.float32(3) * (x[i + 1] - x[i + 2])
+            spread = np.float32(np.inf)
+            for _ in range(_ROUNDS):
+                last, spread = spread, _mean_size(rough, np.float32(_CUT) * spread) / np.float32(_MEAN_WITHIN_CUT)
+                if spread > 0.99 * last:
+                    break
+            sigma[row, channel, 0] = max(spread / _GAIN, floor)
+    return sigma
+
+
+@kernel
+def _mean_size(values: np.ndarray, limit: np.float32) -> np.float32:
+    """The mean absolute value of those that are below the limit, which no NaN is."""
+    total = count = np.float32(0)
+    for i in range(len(values)):
+        size = abs(values[i])
+        total += size if size < limit else np.float32(0)
+        count += np.float32(1) if size < limit else np.float32(0)
+    return total / max(count, np.float32(1))

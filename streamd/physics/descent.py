@@ -1,0 +1,101 @@
+"""Levenberg-Marquardt on one spectrum, from one start, within bounds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamd.jit import kernel, piece
+from streamd.physics import atmosphere as at
+from streamd.physics.normal import curvature_of, factorise, gradient_of, misfit, solve
+from streamd.physics.optics import Optics
+from streamd.physics.synthesis import ROWS, Tables, aligned_zeros, observe, tables_for
+
+# Intensities are in units of the spectrum's mean I.
+LOWEST = np.array([-8, at.LEAST_SQUARE, -np.inf, -30, np.log(0.005), np.log(0.1), np.log(at.DAMPING_OFFSET), 0, -20, 0.01])
+HIGHEST = np.array([8, 64, np.inf, 30, np.log(0.6), np.log(1000), np.log(5 + at.DAMPING_OFFSET), 20, 20, 1])
+STRIDE = np.array([1, 3, 3, 2, 0.4, 1, 0.7, 0.3, 0.4, 0.4])
+"""About how far each entry of the state can move while the spectrum stays linear in it."""
+
+_MOST_STEPS = 40
+_PINNED = 1e30
+
+
+class Workspace(NamedTuple):
+    """One spectrum, and room to fit it. `weights` are inverse variances."""
+
+    observed: np.ndarray
+    weights: np.ndarray
+    pull: np.ndarray
+    tables: Tables
+    curvature: np.ndarray
+    factor: np.ndarray
+    gradient: np.ndarray
+    extra: np.ndarray
+    step: np.ndarray
+    trial: np.ndarray
+    count: np.ndarray
+
+
+@kernel
+def workspace_for(optics: Optics) -> Workspace:
+    spectra, square, line = aligned_zeros(3, optics.samples), np.zeros((2, ROWS, ROWS)), np.zeros((4, ROWS))
+    tables = tables_for(optics)
+    return Workspace(spectra[0], spectra[1], spectra[2], tables, square[0], square[1], line[0], line[1], line[2], line[3], np.zeros(2))
+
+
+@piece
+def evaluate(optics: Optics, work: Workspace, state: np.ndarray, derivatives: int) -> float:
+    work.count[0] += 1
+    observe(optics, state, work.tables, derivatives)
+    return misfit(work.tables.seen, work.observed, work.weights, work.pull)
+
+
+@piece
+def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int, tolerance: float, tune: np.ndarray) -> tuple[float, bool]:
+    """Improve the first `free` entries of `state` until a step promises less than `tolerance` of the cost.
+
+    Returns the cost, and whether that happened. `work.curvature` is left at that of the state or of the one before.
+    """
+    cost, damping, moved = evaluate(optics, work, state, free), tune[0], True
+    for _ in range(_MOST_STEPS):
+        if moved:
+            gradient_of(work.tables.seen, work.pull, free, work.gradient)
+            curvature_of(work.tables.seen, work.weights, free, work.curvature)
+        promised = _propose(work, state, free, damping * cost)
+        last = not promised > tolerance * cost
+        new_cost = evaluate(optics, work, work.trial, 0 if last else free)
+        gain, moved = (cost - new_cost) / promised, new_cost < cost
+        if moved:
+            cost = new_cost
+            for entry in range(free):
+                state[entry] = work.trial[entry]
+        if last:
+            return cost, True
+        damping *= tune[1] if gain > 0.6 else 1 if gain > 0.25 else tune[2] if moved else tune[3]
+    return cost, False
+
+
+@piece
+def _propose(work: Workspace, state: np.ndarray, free: int, stiffness: float) -> float:
+    """Put the next state in `work.trial`, and return the fall in cost that it promises."""
+    step, trial, gradient = work.step, work.trial, work.gradient
+    for entry in range(free):
+        pressed = state[entry] <= LOWEST[entry] if gradient[entry] < 0 else state[entry] >= HIGHEST[entry]
+        work.extra[entry] = _PINNED if pressed and entry != at.SQUARE else stiffness / STRIDE[entry] ** 2
+    work.extra[at.AZIMUTH] *= (2 * state[at.SQUARE]) ** 2
+    work.extra[at.AZIMUTH] += max(4 * state[at.SQUARE] * -gradient[at.SQUARE], 0) * 0
+    factorise(work.curvature, work.extra, free, work.factor)
+    solve(work.factor, gradient, free, step)
+    promised = 0.0
+    for entry in range(at.SIZE):
+        trial[entry] = state[entry]
+    for entry in range(free):
+        promised += step[entry] * (gradient[entry] + work.extra[entry] * step[entry])
+        trial[entry] += step[entry]
+    # The step is straight in the plane of Q and U, where it may pass through zero and come out at any azimuth.
+    along, across = trial[at.SQUARE], 2 * state[at.SQUARE] * step[at.AZIMUTH]
+    trial[at.SQUARE], trial[at.AZIMUTH] = math.hypot(along, across), state[at.AZIMUTH] + math.atan2(across, along) / 2
+    for entry in range(free):
+        trial[entry] = min(max(trial[entry], LOWEST[entry]), HIGHEST[entry])
+    return promised

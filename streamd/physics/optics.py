@@ -1,0 +1,77 @@
+"""An instrument, laid out as the tables that the kernels read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamd.physics import zeeman
+from streamd.physics.instrument import Instrument, Line, Profile
+from streamd.physics.simd import WIDTH
+
+LIGHT_SPEED = 299_792.458  # km/s
+_FINEST_STEP = 0.025 / 6302  # as a share of the wavelength: this resolves a photospheric line
+
+
+class Optics(NamedTuple):
+    """Wavelengths are offsets in Å from the middle of the axis, since 6302.xxx itself does not fit float32.
+
+    The spectrum is synthesised at `points`. Sample j is then the sum of taps[k] * spectrum[j + k * stride].
+    """
+
+    points: np.ndarray
+    taps: np.ndarray
+    stride: int
+    samples: int
+    """Rounded up to whole vectors, as is the number of points."""
+    spans: np.ndarray
+    """(vectors, 2): the middle and the half-range of each vector of points."""
+    groups: np.ndarray
+    """(3 polarities, lines, 6): centre, Å per km/s, opacity, and the mean, variance and reach of the shifts."""
+    components: np.ndarray
+    """(components, 2): shift in Å per kG, and opacity."""
+    starts: np.ndarray
+    """(3 * lines + 1,): where each group's components begin."""
+
+
+def optics_of(instrument: Instrument, with_profile: bool = False) -> Optics:
+    axis = instrument.axis
+    middle, samples = (axis[0] + axis[-1]) / 2, _whole_vectors(len(axis))
+    points, taps, stride = np.pad(axis, (0, samples - len(axis)), "edge"), np.ones(1), 0
+    if instrument.profile and (with_profile or instrument.profile.always):
+        points, taps, stride = _blurring(axis, points, instrument.profile)
+    points = (np.pad(points, (0, _whole_vectors(len(points)) - len(points)), "edge") - middle).astype(np.float32)
+    low, high = points.reshape(-1, WIDTH).min(axis=1), points.reshape(-1, WIDTH).max(axis=1)
+    spans = np.c_[(high + low) / 2, (high - low) / 2]
+    return Optics(points, taps.astype(np.float32), stride, samples, spans, *_patterns(instrument.lines, middle))
+
+
+def _whole_vectors(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def _blurring(axis: np.ndarray, padded: np.ndarray, profile: Profile) -> tuple[np.ndarray, np.ndarray, int]:
+    """Points, taps and stride. A fine, even axis is convolved in place; on any other, each tap has its own points."""
+    step = np.diff(axis).mean()
+    in_place = np.allclose(np.diff(axis), step, rtol=1e-3) and step <= min(profile.fwhm, _FINEST_STEP * axis[0])
+    if not in_place:
+        step = min(profile.fwhm / 2, 1.3 * _FINEST_STEP * axis[0])
+    reach = round(profile.fwhm * (2.5 if profile.wings else 1.2) / step)
+    offsets = step * np.arange(-reach, reach + 1)
+    taps = profile.at(offsets) / profile.at(offsets).sum()
+    if in_place:
+        return axis[0] + step * np.arange(-reach, len(padded) + reach), taps, 1
+    return (padded + offsets[:, None]).ravel(), taps, len(padded)
+
+
+def _patterns(lines: tuple[Line, ...], middle: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    groups, components = [], []
+    for polarity in range(3):
+        for line in lines:
+            shifts, strengths = zeeman.pattern(*line.j, *line.g)[polarity].T
+            shifts = shifts * zeeman.SPLITTING * 1000 * line.wavelength**2
+            mean = shifts @ strengths
+            moments = mean, (shifts - mean) ** 2 @ strengths, np.abs(shifts - mean).max()
+            groups.append((line.wavelength - middle, line.wavelength / LIGHT_SPEED, line.opacity, *moments))
+            components.append(np.c_[shifts, strengths * line.opacity])
+    starts = np.cumsum([0, *map(len, components)])
+    return np.array(groups, np.float32).reshape(3, len(lines), 6), np.vstack(components).astype(np.float32), starts
