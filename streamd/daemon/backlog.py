@@ -1,0 +1,109 @@
+"""The frames that wait for a worker: a queue for each stream, under one bound in bytes."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamd.daemon.routes import Route
+from streamd.metrics.flow import Tally
+from streamd.wire.message import MAX_FRAME_BYTES, Message
+
+_MERGE_BYTES = 1 << 20
+
+
+class Waiting(NamedTuple):
+    message: Message
+    arrival: float
+    nbytes: int
+    """Of its arrays."""
+    weight: int
+    """All the memory that it may hold."""
+
+
+@dataclass(slots=True, eq=False)
+class Stream:
+    """`jobs` are those at work, oldest first, which is the order in which they are published."""
+
+    name: str
+    route: Route
+    tally: Tally
+    last_seen: float
+    next_seq: int | None = None
+    waiting: deque[Waiting] = field(default_factory=deque)
+    weight: int = 0
+    jobs: deque[Any] = field(default_factory=deque)
+
+
+class Backlog:
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.frames = self.weight = 0
+        self.turns: dict[Stream, None] = {}
+        """The streams that have frames waiting, the one that was served longest ago first."""
+
+    def put(self, stream: Stream, waiting: Waiting) -> None:
+        stream.waiting.append(waiting)
+        stream.weight += waiting.weight
+        self.weight += waiting.weight
+        self.frames += 1
+        self.turns[stream] = None
+
+    def next_run(self, stream: Stream) -> int:
+        """How many of a stream's oldest frames can be worked on as one."""
+        frames = iter(stream.waiting)
+        first, count = next(frames), 1
+        specs, others = first.message.specs, first.message.parts[1:]
+        if len(stream.waiting) > 1 and stream.route.merges and _stackable(first.message):
+            most, same = min(_MERGE_BYTES // max(first.nbytes, 1), 256), [memoryview(part) for part in others]
+            for each in frames:
+                message = each.message
+                if count >= most or message.specs != specs or (same and same != list(message.parts[1:])):
+                    break
+                count += 1
+        return count
+
+    def take(self, stream: Stream, count: int) -> list[Waiting]:
+        """A stream's oldest frames. Its turn comes again after every other stream's."""
+        taken = self._remove(stream, count)
+        if stream.waiting:
+            self.turns[stream] = self.turns.pop(stream)
+        return taken
+
+    def _remove(self, stream: Stream, count: int) -> list[Waiting]:
+        taken = [stream.waiting.popleft() for _ in range(count)]
+        weight = sum([each.weight for each in taken])
+        stream.weight -= weight
+        self.weight -= weight
+        self.frames -= count
+        if not stream.waiting:
+            del self.turns[stream]
+        return taken
+
+    def shed_excess(self) -> Iterator[Stream]:
+        """Shed the oldest frames of the streams that hold most, and name the stream of each.
+
+        A stream's only frame is spared, so that one larger than the limit can pass, until even those are too many.
+        """
+        while self.weight > self.limit:
+            busy = [stream for stream in self.turns if len(stream.waiting) > 1]
+            if not busy and self.weight <= self.limit + MAX_FRAME_BYTES:
+                return
+            stream = max(busy or self.turns, key=lambda each: each.weight)
+            self._remove(stream, 1)
+            yield stream
+
+    def shed_older(self, stream: Stream, arrival: float) -> int:
+        """Shed a stream's frames that came before `arrival`, but never its newest, and count them."""
+        shed = 0
+        while len(stream.waiting) > 1 and stream.waiting[0].arrival < arrival:
+            self._remove(stream, 1)
+            shed += 1
+        return shed
+
+
+def _stackable(message: Message) -> bool:
+    """Whether the first array has the rows, and the others, if equal from frame to frame, apply to any number."""
+    first, *others = message.specs
+    shared = all(it.name == "axis" or (it.name == "noise" and len(it.shape) < len(first.shape)) for it in others)
+    return shared and first.name in ("data", "features") and first.dtype.kind != "U" and len(first.shape) > 1

@@ -1,0 +1,121 @@
+"""Takes frames from the backlog, through the workers, to the output, in order within each stream."""
+
+import time
+from collections.abc import Callable
+
+from streamd.daemon.backlog import Stream
+from streamd.daemon.executors import ClusterError, Outcome, Workers, work
+from streamd.daemon.intake import Intake
+from streamd.daemon.job import Job, Results, rows_in
+from streamd.daemon.logs import Throttle
+from streamd.daemon.routes import QUICK_SECONDS
+from streamd.dashboard.board import Board
+from streamd.errors import StreamdError
+from streamd.metrics import Metrics
+from streamd.transport.outlet import Outlet
+
+
+class Dispatch:
+    """`wake` is called, from any thread, when a job is done. Frames older than `max_wait` seconds are shed."""
+
+    def __init__(
+        self,
+        intake: Intake,
+        workers: Workers,
+        outlet: Outlet,
+        metrics: Metrics,
+        board: Board,
+        max_wait: float,
+        wake: Callable[..., None],
+    ) -> None:
+        self._intake, self._backlog, self._workers, self._outlet = intake, intake.backlog, workers, outlet
+        self._metrics, self._board, self._max_wait, self._wake = metrics, board, max_wait, wake
+        self._throttle = Throttle()
+        self.jobs: list[Job] = []
+
+    def start(self) -> bool:
+        """Give each waiting stream one turn, until the inputs need theirs. Says whether any could take it."""
+        started, now = False, time.monotonic()
+        deadline = now + QUICK_SECONDS
+        for stream in list(self._backlog.turns):
+            if shed := self._backlog.shed_older(stream, now - self._max_wait):
+                self._intake.dropped(stream, shed)
+            if not self._outlet.full and self._take_turn(stream, now):
+                started, now = True, time.monotonic()
+                if now > deadline:
+                    break
+        return started
+
+    def _take_turn(self, stream: Stream, now: float) -> bool:
+        count, route = self._backlog.next_run(stream), stream.route
+        here = self._workers.local and not stream.jobs and route.is_quick(count * rows_in(stream.waiting[0].message))
+        if not here and len(self.jobs) >= self._workers.slots:
+            return False
+        try:
+            job = Job(stream, self._backlog.take(stream, count), now)
+            task = job.loaded.model, job.frame, job.loaded.products, route.settings.options
+            if not here:
+                job.future = self._workers.submit(*task)
+                job.future.add_done_callback(self._wake)
+                stream.jobs.append(job)
+                self.jobs.append(job)
+                return True
+            outcome = work(*task)
+        except Exception as error:
+            self._fail(stream, count, error)
+        else:
+            self._publish(job, outcome)
+        return True
+
+    def finish(self) -> None:
+        """Publish the jobs that are done and have none before them."""
+        for job in list(self.jobs):
+            if job is job.stream.jobs[0] and job.future.done():
+                job.stream.jobs.popleft()
+                self.jobs.remove(job)
+                try:
+                    outcome = job.future.result()
+                except Exception as error:
+                    self._fail(job.stream, len(job.members), error)
+                else:
+                    self._publish(job, outcome)
+
+    def abandon(self) -> None:
+        """Count all that is unfinished as dropped."""
+        for stream in list(self._backlog.turns):
+            stream.tally.dropped += len(self._backlog.take(stream, len(stream.waiting)))
+        for job in self.jobs:
+            job.stream.tally.dropped += len(job.members)
+            job.stream.jobs.clear()
+        self.jobs.clear()
+
+    def _fail(self, stream: Stream, count: int, error: Exception) -> None:
+        """No frame can stop the daemon, but the loss of its cluster does."""
+        if isinstance(error, ClusterError):
+            stream.tally.dropped += count
+            raise error
+        reason = getattr(error, "reason", "wrong_input") if isinstance(error, StreamdError) else "internal_error"
+        self._intake.rejected(stream, count, reason, error)
+
+    def _publish(self, job: Job, outcome: Outcome) -> None:
+        stream, flow, began = job.stream, self._metrics.flow, time.monotonic()
+        stream.tally.processed += len(job.members)
+        shares = job.publish(outcome.results, self._outlet)
+        now = time.monotonic()
+        for arrival, count in job.arrivals():
+            flow.latency.add(now - arrival, count)
+            flow.seconds["queue"] += (job.started - arrival) * count
+        flow.seconds["compute"] += outcome.seconds
+        flow.seconds["publish"] += now - began
+        stream.route.timed(len(job.given), outcome.seconds)
+        self._metrics.science.observe(stream.tally.label, job.given, outcome.results)
+        self._show(job, shares)
+
+    def _show(self, job: Job, shares: list[Results]) -> None:
+        observe, name, model = self._board.observe, job.stream.name, job.loaded.model
+        options = job.stream.route.settings.options
+        try:
+            for frame, share in zip(job.frames(), shares, strict=True):
+                observe(name, frame, share, model, options)
+        except Exception as error:  # the products matter more than the picture of them
+            self._throttle.warning("the dashboard cannot show a frame", stream=name, exc_info=error)

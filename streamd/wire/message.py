@@ -1,0 +1,150 @@
+"""What every input format is decoded to, and the checks that all of them share."""
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgpack
+import numpy as np
+
+from streamd.errors import InputError
+from streamd.spectra.frame import Frame
+
+MAX_FRAME_BYTES = 256 << 20
+MAX_HEADER_BYTES = 64 << 10  # msgpack can unpack to 70 times its size
+MAX_META_BYTES = 60 << 10  # leaves room for the rest of a reply's header
+MAX_NAME_LENGTH = 128
+MAX_ARRAYS = 64
+FRAME_ARRAYS = ("data", "features", "axis", "noise", "names")
+
+Buffer = Any
+"""A part of a message: anything that has the buffer protocol and a length in bytes."""
+
+_NUMBERS = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()]  # noqa: SIM905
+_DTYPES = {each.name: each for each in _NUMBERS} | {
+    order + each.str[1:]: np.dtype(order + each.str[1:]) for each in _NUMBERS for order in ("<", ">", "|", "")
+}
+_TEXT = re.compile(r"[<>]U[1-9][0-9]{0,3}")
+
+
+class WireError(InputError):
+    """A message that is refused. `reason` is its label in the metrics.
+
+    `stream` and `seq` are set where the header got that far, so that the frame is not also taken for missed.
+    """
+
+    def __init__(self, reason: str, text: str) -> None:
+        super().__init__(text)
+        self.reason = reason
+        self.stream: str | None = None
+        self.seq = 0
+
+
+class Spec(NamedTuple):
+    """The description of one array."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    nbytes: int
+
+    def read(self, part: Buffer) -> np.ndarray:
+        """The array in `part`, copied only where it is unaligned or read-only: numba would compile again for those."""
+        array = np.ndarray(self.shape, self.dtype, part)
+        if self.dtype.kind == "U":
+            points = np.frombuffer(part, self.dtype.str[0] + "u4")
+            if ((points > 0x10FFFF) | (points >> 11 == 0x1B)).any():
+                raise WireError("bad_array", f"the array {self.name!r} is not valid Unicode")
+        return array if array.flags.behaved else array.copy()
+
+    def as_rows(self) -> "Spec":
+        """A lone trace, as other people's senders have it, is a frame of one row."""
+        return self._replace(shape=(1, *self.shape)) if len(self.shape) == 1 else self
+
+
+@dataclass(slots=True)
+class Message:
+    """A checked message. `product` is "frame" for one on its way in."""
+
+    product: str
+    stream: str
+    seq: int
+    time: float
+    meta: dict[Any, Any] | None
+    specs: Sequence[Spec]
+    parts: Sequence[Buffer]
+    model: str | None = None
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {spec.name: spec.read(part) for spec, part in zip(self.specs, self.parts, strict=True)}
+
+    def frame(self) -> Frame:
+        pairs = zip(self.specs, self.parts, strict=True)
+        arrays: dict[str, Any] = {spec.name: spec.read(part) for spec, part in pairs if spec.name in FRAME_ARRAYS}
+        return Frame(**arrays, meta=self.meta or {})
+
+
+def describe(name: object, dtype: object, shape: object, part: Buffer) -> Spec:
+    """The Spec of `part`, if it is what a header says that it is."""
+    try:
+        spec = _spec(name, dtype, *shape)  # type: ignore[misc]
+    except TypeError:
+        raise WireError("bad_array", "an array needs a name, a dtype such as '<f4', and a list for its shape") from None
+    if spec.nbytes != len(part):
+        raise WireError(
+            "bad_array", f"{spec.name!r}, {spec.dtype} {spec.shape}, needs {spec.nbytes} bytes, but {len(part)} came"
+        )
+    return spec
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _spec(name: str, dtype: str, *shape: int) -> Spec:
+    if type(name) is not str or len(name) > MAX_NAME_LENGTH:
+        raise WireError("bad_array", f"an array's name must be text of at most {MAX_NAME_LENGTH} characters")
+    if dtype not in _DTYPES and not _TEXT.fullmatch(dtype):
+        raise WireError("bad_array", f"{name!r} has dtype {dtype!r:.40}, but must hold integers, floats or text")
+    if len(shape) > 8 or not all(type(size) is int and size >= 0 for size in shape):
+        raise WireError("bad_array", f"{name!r} has shape {shape!r:.60}, but needs up to 8 sizes of 0 or more")
+    if math.prod(filter(None, shape)) >= 1 << 40:
+        raise WireError("too_large", f"{name!r} has shape {shape!r:.60}, which no message can hold")
+    kind = _DTYPES[dtype] if dtype in _DTYPES else np.dtype(dtype)
+    return Spec(name, kind, shape, math.prod(shape) * kind.itemsize)
+
+
+def check_header_size(header: Buffer) -> None:
+    if len(header) > MAX_HEADER_BYTES:
+        raise WireError("too_large", f"the header has {len(header)} bytes, and the limit is {MAX_HEADER_BYTES}")
+
+
+def check_stream(stream: object) -> str:
+    if type(stream) is not str or not 0 < len(stream) <= MAX_NAME_LENGTH or not stream.isprintable():
+        raise WireError("bad_header", f"a stream's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+    return stream
+
+
+def check_meta(meta: object) -> dict[Any, Any]:
+    """`meta`, if it can be passed on in a reply."""
+    if type(meta) is not dict:
+        raise WireError("bad_header", f"meta is of type {type(meta).__name__}, but must be a map")
+    try:
+        size = len(pack(meta))
+    except (ValueError, TypeError, OverflowError) as error:
+        raise WireError("bad_header", f"meta cannot be written as msgpack: {error}") from None
+    if size > MAX_META_BYTES:
+        raise WireError("too_large", f"meta has {size} bytes, and the limit is {MAX_META_BYTES}")
+    return meta
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it holds a value of type {type(value).__name__} that msgpack has no form for")
+
+
+def pack(value: object) -> bytes:
+    """msgpack, in which numpy's values are plain numbers and lists."""
+    return msgpack.Packer(default=_plain, buf_size=1024).pack(value)

@@ -1,0 +1,99 @@
+"""streamd's own format: a topic, a msgpack header, and one part for each array. See docs/wire.md."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from streamd.wire.message import (
+    MAX_ARRAYS,
+    Buffer,
+    Message,
+    Spec,
+    WireError,
+    check_header_size,
+    check_meta,
+    check_stream,
+    describe,
+    pack,
+)
+
+VERSION = 1
+
+
+class Heading:
+    """The first two parts of any number of messages whose arrays have the same names, dtypes and shapes."""
+
+    def __init__(self, product: str, stream: str, arrays: Mapping[str, np.ndarray], model: str | None = None) -> None:
+        self.topic = f"{product}/{stream}".encode()
+        self.nbytes = 0
+        described = []
+        for name, array in arrays.items():
+            described.append({"name": name, "dtype": array.dtype.str, "shape": array.shape})
+            self.nbytes += array.nbytes
+        self._fields: dict[str, Any] = {"v": VERSION, "stream": stream, "seq": 0, "time": 0.0, "arrays": described}
+        if model is not None:
+            self._fields["model"] = model
+
+    def header(self, seq: int, time: float, meta: Mapping[Any, Any] | None) -> bytes:
+        fields = self._fields
+        fields["seq"], fields["time"] = seq, time
+        return pack(fields if meta is None else fields | {"meta": meta})
+
+
+def decode(parts: Sequence[Buffer], *_: object) -> Message:
+    """A message in either direction. It names its own stream and number, so an input's are not needed."""
+    header = _header(parts)
+    stream, seq, time = check_stream(header.get("stream")), header.get("seq"), header.get("time")
+    if type(seq) is not int or seq < 0:
+        raise WireError("bad_header", f"seq must be a whole number of 0 or more, not {_shown(seq)}")
+    try:
+        if type(time) is not float and type(time) is not int:
+            raise WireError("bad_header", f"time must be a number of seconds, not {_shown(time)}")
+        product, _slash, named = str(parts[0], "utf-8", "replace").partition("/")
+        if named != stream:
+            raise WireError("bad_header", f"the topic names the stream {named!r:.60}, but the header {stream!r}")
+        if (meta := header.get("meta")) is not None:
+            check_meta(meta)
+        body = parts[2:]
+        return Message(product, stream, seq, time, meta, _specs(header.get("arrays"), body), body, header.get("model"))
+    except WireError as error:
+        error.stream, error.seq = stream, seq
+        raise
+
+
+def _header(parts: Sequence[Buffer]) -> dict[Any, Any]:
+    if len(parts) < 2:
+        raise WireError("bad_header", "the message has one part, but needs a topic, a header and its arrays")
+    check_header_size(parts[0])
+    check_header_size(parts[1])
+    try:
+        header = msgpack.unpackb(parts[1], strict_map_key=False)
+    except (ValueError, TypeError):
+        header = None
+    if type(header) is not dict:
+        raise WireError("bad_header", "the header is not a msgpack map; for other senders, set input_format")
+    if header.get("v") != VERSION:
+        raise WireError("bad_version", f"the header's v is {_shown(header.get('v'))}, but this release reads {VERSION}")
+    return header
+
+
+def _specs(described: Any, body: Sequence[Buffer]) -> list[Spec]:
+    if type(described) is not list or len(described) != len(body):
+        raise WireError("bad_array", f"{len(body)} parts follow the header, but its `arrays` does not list as many")
+    try:
+        if len(body) == 1:
+            (only,) = described
+            return [describe(only["name"], only["dtype"], only["shape"], body[0])]
+        specs = [describe(it["name"], it["dtype"], it["shape"], part) for it, part in zip(described, body, strict=True)]
+    except (KeyError, TypeError):
+        raise WireError("bad_array", "each of `arrays` must be a map with a name, a dtype and a shape") from None
+    if len(specs) > MAX_ARRAYS or len({spec.name for spec in specs}) < len(specs):
+        raise WireError("bad_array", f"a message holds at most {MAX_ARRAYS} arrays, each with a name of its own")
+    return specs
+
+
+def _shown(value: object) -> str:
+    """Never the repr of a container, which can be nested deeper than Python recurses."""
+    return f"a {type(value).__name__}" if isinstance(value, list | dict) else f"{value!r:.40}"
