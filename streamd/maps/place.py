@@ -12,7 +12,7 @@ MAX_SLITS = 32_768
 class Place(NamedTuple):
     """`x` and `y` are the slit's centre, `step` its move from one index to the next and `scale` a pixel along it.
 
-    All four are in arcseconds, and None where they are not known.
+    Those four are in arcseconds, and `roll` in degrees, as FITS's CROTA2. What is not known is None.
     """
 
     scan: str | None = None
@@ -22,22 +22,23 @@ class Place(NamedTuple):
     y: float | None = None
     step: float | None = None
     scale: float | None = None
+    roll: float | None = None
     date: str | None = None
+    file: str | None = None
 
 
 NOWHERE = Place()
 
 
 def locate(meta: Mapping[str, Any]) -> Place:
-    """`meta["scale"]` is one number, along the slit, or a pair: across it and along it."""
+    """A wrong slit index is an error. A wrong angle costs only the coordinates."""
     if not meta:
         return NOWHERE
     slits = _whole("slits", meta.get("slits"), range(1, MAX_SLITS + 1))
     slit = _whole("slit", meta.get("slit"), range(slits or MAX_SLITS))
-    scale = meta.get("scale")
-    step, scale = scale if isinstance(scale, list | tuple) and len(scale) == 2 else (None, scale)
-    x, y, step, scale = map(_angle, (meta.get("x"), meta.get("y"), step, scale))
-    return Place(_text(meta.get("scan")), slit, slits, x, y, step or None, scale or None, _text(meta.get("date")))
+    x, y, step, scale, roll = (_angle(meta.get(key)) for key in ("x", "y", "step", "scale", "roll"))
+    scan, date, file = (_text(meta.get(key)) for key in ("scan", "date", "file"))
+    return Place(scan, slit, slits, x, y, step or None, scale or None, roll, date, file)
 
 
 def _whole(name: str, value: Any, accepted: range) -> int | None:
@@ -49,7 +50,7 @@ def _whole(name: str, value: Any, accepted: range) -> int | None:
 
 
 def _angle(value: Any) -> float | None:
-    return float(value) if isinstance(value, Real) and abs(float(value)) < 180 * 3600 else None
+    return float(value) if isinstance(value, Real) and 1e-9 < abs(float(value) or 1) < 180 * 3600 else None
 
 
 def _text(value: Any) -> str | None:

@@ -1,0 +1,126 @@
+"""The demo: a simulated instrument, the daemon and a subscriber in one process, joined by real sockets."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from streamd.daemon import logs
+from streamd.daemon.service import Service
+from streamd.daemon.settings import load_settings
+from streamd.dashboard.status import Status
+from streamd.errors import SettingError
+from streamd.pipeline.model import Model, load
+from streamd.spectra.frame import Frame
+from streamd.transport.client import Publisher, Subscriber
+from streamd.transport.player import paced, simulated
+from streamd.wire.message import Message
+
+_USUAL_RATES = {"telescope": 8.0, "gliadin": 1.0}
+_BETWEEN_SCANS_SECONDS = 4.0
+_BARS = "▁▂▃▄▅▆▇█"
+_TALLEST_BAR_GAUSS = 3000
+
+
+def demonstrate(name: str, addresses: dict[str, str], rate: float | None, seconds: float) -> None:
+    """Run for `seconds`, or until interrupted. `addresses` has `input`, `output` and `http`."""
+    logs.configure("warning", "text")
+    model, stop = load(name), threading.Event()
+    simulator = _simulator_for(model)
+    with ExitStack() as opened:
+        publisher = opened.enter_context(Publisher(addresses["input"], stream=simulator))
+        given = addresses | {"input": publisher.address}
+        service = opened.enter_context(Service(load_settings(model=name, products=list(model.products), **given)))
+        subscriber = opened.enter_context(
+            Subscriber(service.output, ["field" if "field" in model.products else "classes"])
+        )
+        threads = opened.enter_context(ThreadPoolExecutor(2))
+        opened.callback(service.stop)
+        opened.callback(stop.set)
+        frames = paced(simulated(simulator), rate or _USUAL_RATES[simulator])
+        work = [threads.submit(service.run), threads.submit(_play, publisher, frames, stop)]
+        _watch(service, subscriber, work, time.monotonic() + seconds)
+
+
+def _simulator_for(model: Model) -> str:
+    name = "telescope" if model.layout.channels == 4 else "gliadin"
+    product = model.default_products[0]
+    if model.process(next(simulated(name)), product)[product]["flags"].all():
+        raise SettingError(
+            f"the model {model.bundle.name} cannot use the {name} simulator's data; try hinode or gliadin"
+        )
+    return name
+
+
+def _play(publisher: Publisher, frames: Iterator[Frame], stop: threading.Event) -> None:
+    while not (publisher.wait(0.1) or stop.is_set()):
+        pass
+    for frame in frames:
+        publisher.send(frame)
+        finished = frame.meta.get("slit", 0) + 1 == frame.meta.get("slits")
+        if stop.wait(_BETWEEN_SCANS_SECONDS if finished else 0):
+            return
+
+
+def _watch(service: Service, subscriber: Subscriber, work: list[Future[None]], end: float) -> None:
+    """A table that updates in place or, where there is no terminal, a line a second."""
+    console, status = Console(markup=False, highlight=False, emoji=False), Status(service.board, service.registry)
+    invitation = {"Dashboard": f"{service.url}/  (Ctrl-C stops)"}
+    latest: Message | None = None
+    if not console.is_terminal:
+        print(f"Dashboard: {service.url}/", flush=True)
+    with Live(console=console, auto_refresh=False) as live:
+        while time.monotonic() < end:
+            due = time.monotonic() + (0.5 if console.is_terminal else 1)
+            while (left := due - time.monotonic()) > 0:
+                latest = subscriber.receive(left) or latest
+            for each in filter(Future.done, work):
+                each.result()
+            figures = _figures(status.snapshot()) | (_findings(latest) if latest else {})
+            if console.is_terminal:
+                live.update(_table(figures | invitation), refresh=True)
+            else:
+                print("; ".join(f"{name}: {text}" for name, text in figures.items()), flush=True)
+
+
+def _table(figures: dict[str, str]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    for row in figures.items():
+        table.add_row(*row)
+    return table
+
+
+def _figures(status: dict[str, Any]) -> dict[str, str]:
+    if not status["streams"]:
+        return {"Frames": "none yet"}
+    stream = status["streams"][0]
+    counts = ", ".join(f"{status[outcome]:,} {outcome}" for outcome in ("processed", "dropped", "rejected"))
+    figures = {"Model": stream["model"], "Frames": f"{stream['rate']:.1f} a second, {counts}"}
+    if status["latency"]:
+        figures["Latency"] = f"{1000 * status['latency']['median']:.1f} ms"
+    if stream["compression"]:
+        figures["Compression"] = "{ratio:.1f} to 1, as {by}".format(**stream["compression"])
+    return figures
+
+
+def _findings(message: Message) -> dict[str, str]:
+    """What the latest frame held."""
+    arrays, meta = message.arrays, message.meta
+    if message.product == "classes":
+        calls = zip(arrays["label"][-3:], arrays["probability"][-3:], arrays["known"][-3:], strict=True)
+        return {"Lanes": ", ".join(f"{label} {p:.0%}" if known else "unknown" for label, p, known in calls)}
+    strength = np.nan_to_num(arrays["strength"])
+    heights = (part.mean() * len(_BARS) / _TALLEST_BAR_GAUSS for part in np.array_split(strength, 32))
+    bars = "".join(_BARS[min(int(height), len(_BARS) - 1)] for height in heights)
+    return {
+        "Slit": f"{meta['slit'] + 1} of {meta['slits']}, median χ² {np.nanmedian(arrays['chi2']):.2f}",
+        "Field": f"{bars} up to {strength.max():,.0f} G",
+    }
