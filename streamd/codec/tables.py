@@ -5,7 +5,7 @@ import hashlib
 import struct
 import zlib
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,14 @@ GAIN_BITS = 16
 NAME_BYTES = 6
 
 _SHAPE = struct.Struct("<HH")
+
+
+class Filters(NamedTuple):
+    """For each basis, level and sample: the Kalman gains, and 256 log₂ of the innovation's size over the noise's."""
+
+    basis: np.ndarray
+    gains: np.ndarray
+    surprise: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +79,19 @@ class Tables:
         return self.basis.shape[1]
 
     @functools.cached_property
-    def filters(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each basis, level and sample, the Kalman gains, and the log of the innovation's size over the noise's."""
-        return _filters(self.basis, self.spread)
+    def filters(self) -> Filters:
+        return Filters(self.basis, *_filters(self.basis, self.spread))
+
+    @functools.cached_property
+    def analysis(self) -> np.ndarray:
+        """(bases, TERMS, width), the basis as floats, with which an encoder finds a strip's terms."""
+        return np.ascontiguousarray(self.basis.transpose(0, 2, 1) / 2**BASIS_BITS)
+
+    @functools.cached_property
+    def doubts(self) -> np.ndarray:
+        """(bases, LEVELS, TERMS + 1): each term's precision over the noise's, then the log of their determinant."""
+        variances = 1 + 4.0 ** np.arange(LEVELS)[:, None] * 2 ** (self.spread[:, None] / -2)
+        return np.concatenate([1 / variances, np.log(variances).sum(axis=2, keepdims=True)], axis=2)
 
 
 @functools.cache
@@ -87,7 +105,7 @@ def plain_tables() -> Tables:
 
 
 @inline
-def log2(value: int) -> int:
+def _log2(value: int) -> int:
     """256 log₂ of a positive integer, by straight lines between the powers of two."""
     octave = 0
     while value >> (octave + 1):
@@ -131,7 +149,7 @@ def _filters(basis: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndar
                     along[k] = total >> BASIS_BITS
                     signal += along[k] * basis[b, j, k]
                 variance = noise + max(signal >> BASIS_BITS, 0)
-                surprise[b, level, j] = (log2(variance) - log2(noise)) >> 1
+                surprise[b, level, j] = (_log2(variance) - _log2(noise)) >> 1
                 deviation = _root(variance << 12)
                 for k in range(TERMS):
                     gains[b, level, j, k] = (along[k] << GAIN_BITS) // variance
@@ -139,4 +157,4 @@ def _filters(basis: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndar
                 for k in range(TERMS):
                     for m in range(TERMS):
                         covariance[k, m] -= along[k] * along[m]
-    return gains, surprise
+    return gains, surprise.ravel()

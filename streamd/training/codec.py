@@ -9,7 +9,8 @@ from streamd.training.examples import Examples
 _MOST_OWN_BASES = 12  # beyond this many strips, all share one basis, which keeps the tables small
 _SHARED_WIDTH = 64
 _MOST_ROWS = 20_000
-_FAINT = 0.7  # how far faint strips are raised towards bright ones, so that the basis suits both
+_FAINT = 1.2  # faint strips count a little more than bright ones, since most of a sky or a gel is faint
+_DOUBT = 0.85  # narrows the range of the spreads, since neighbours differ in finer ways than strangers do
 _SMOOTH_SHARE = 1e-4  # of the power, for whatever smooth shapes the examples lack
 
 
@@ -45,5 +46,5 @@ def _fit(strips: np.ndarray, noisy: bool) -> tuple[np.ndarray, np.ndarray]:
 
     basis, spread = np.zeros((width, TERMS), np.int16), np.full(TERMS, 100, np.uint8)
     basis[:, :terms] = np.rint(axes * 2**BASIS_BITS)
-    spread[:terms] = np.rint(2 * np.log2(variances[0] / variances)).clip(max=100)
+    spread[:terms] = np.rint(_DOUBT * 2 * np.log2(variances[0] / variances)).clip(max=100)
     return basis, spread

@@ -1,0 +1,142 @@
+"""A block of rows to bytes and back. Blocks share nothing, so threads and packets can take one each.
+
+The bound does not rest on the coders. The encoder works out the very array that the decoder will return, compares it
+with the caller's, and sends verbatim whatever is too far off.
+"""
+
+import enum
+
+import numpy as np
+
+from streamd.codec import entropy, sequential, transform, units
+from streamd.codec.adaptation import TOP_CODE, USUAL_CODE
+from streamd.codec.budget import fit_budget
+from streamd.codec.framing import Reader, malformed, number, sized
+from streamd.codec.tables import Tables
+from streamd.codec.units import Scale, Units
+from streamd.codec.verbatim import Verbatim
+
+_SURE = 1 - 2.0**-20  # so that the bound also holds by a caller's own rounded arithmetic
+
+
+class Coder(enum.IntEnum):
+    SEQUENTIAL = 0
+    WHOLE = 1
+    TRANSFORM = 2
+    FEATURES = 3
+
+
+class _Block:
+    """Rows on a scale. `coded` are those worth giving to a coder, and `strips` and `codes` hold only them."""
+
+    def __init__(self, tables: Tables, rows: np.ndarray, samples: np.ndarray, scale: Scale) -> None:
+        self.rows, self.units = rows, scale.units
+        strips, self.in_reach = units.cut(samples, scale.units, tables.width)
+        self.coded = ((scale.codes >= 0) & self.in_reach.any(axis=2)).any(axis=1)
+        self._kept = slice(None) if self.coded.all() else self.coded
+        self.strips, self.codes = strips[self._kept], np.where(scale.codes < 0, USUAL_CODE, scale.codes)[self._kept]
+
+    def weights(self, bounds: np.ndarray) -> np.ndarray:
+        """For each sample of the strips, one over its squared bound in units. Sends verbatim those that have none."""
+        weights = (self.units.values[:, None] / bounds) ** 2
+        self.in_reach &= weights < 4
+        padded = np.zeros((*self.rows.shape[:2], self.strips.shape[1] // self.rows.shape[1] * self.strips.shape[2]))
+        np.copyto(padded[..., : self.rows.shape[2]], np.maximum(weights, 1e-30), where=self.in_reach)
+        return padded[self._kept].reshape(self.strips.shape)
+
+    def restored(self, out: np.ndarray) -> np.ndarray:
+        """What the decoder will make of a coder's output, before it lays the verbatim samples over it."""
+        return _spread(out, self.units, self.coded, self.rows.shape, self.rows.dtype)
+
+    def head(self, wrong: np.ndarray) -> bytes:
+        """All but the coder's tape."""
+        wrong[~self.coded] = True
+        verbatim = Verbatim(self.coded, wrong, self.rows[wrong]).to_bytes() if wrong.any() else b""
+        mantissas, exponents = self.units.mantissas.tolist(), self.units.exponents.tolist()
+        signed = (2 * exponent if exponent >= 0 else -2 * exponent - 1 for exponent in exponents)
+        return sized(verbatim) + b"".join(number(m) + number(e) for m, e in zip(mantissas, signed, strict=True))
+
+
+def within_error(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> bytes:
+    """Keep every sample within its bound.
+
+    rows: (n, channels, samples), in the dtype that they will come back in.
+    bounds: float64 (n, channels, samples or 1); zero asks for the exact value.
+    """
+    samples = np.ascontiguousarray(rows, np.float64)
+    peaks = units.peaks_of(samples)
+    steps = 2 * units.less_rounding(bounds.min(axis=2, keepdims=True), peaks, rows.dtype)[..., 0]
+    block = _Block(tables, rows, samples, units.scale_for(steps, peaks))
+    tape, out = sequential.encode(tables, block.strips, block.codes, whole=False)
+    errors = samples - block.restored(out)
+    return block.head(~(np.abs(errors, out=errors) <= bounds * _SURE)) + entropy.pack(tape)
+
+
+def exactly(tables: Tables, rows: np.ndarray) -> bytes:
+    """Keep whole numbers as they are."""
+    samples = np.ascontiguousarray(rows, np.float64)
+    block = _Block(tables, rows, samples, units.whole_scale(samples, units.peaks_of(samples)))
+    tape, out = sequential.encode(tables, block.strips, block.codes, whole=True)
+    return block.head(block.restored(out) != rows) + entropy.pack(tape)
+
+
+def within_chi2(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> bytes:
+    """Keep each row's mean of (error / bound)², over its finite samples, within 1."""
+    block, source = _studied(tables, rows, bounds)
+    tape, out = transform.encode(tables, source, transform.Aim())
+    errors = np.where(block.in_reach, np.subtract(rows, block.restored(out), dtype=np.float64) / bounds, 0)
+    kept = np.einsum("ncs,ncs->n", errors, errors) <= _SURE * block.in_reach.sum(axis=(1, 2))
+    return block.head(~(block.in_reach & kept[:, None, None])) + entropy.pack(tape)
+
+
+def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> bytes:
+    """The least χ² that fits the budget; where nothing fits, the shortest block there is."""
+    block, source = _studied(tables, rows, noise)
+    head = block.head(~block.in_reach)
+
+    def attempt(coarseness: float) -> bytes:
+        """The whole part moves the steps, and the fraction fills the gaps between them, by rounding more thriftily."""
+        shift, fraction = divmod(coarseness, 1)
+        aim = transform.Aim(False, int(shift), transform.THRIFT * (1 + 0.25 * fraction))
+        return entropy.pack(transform.encode(tables, source, aim)[0])
+
+    return head + fit_budget(attempt, budget - len(head), rows.size, -USUAL_CODE, TOP_CODE - USUAL_CODE)
+
+
+def _studied(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> tuple[_Block, transform.Source]:
+    samples = np.ascontiguousarray(rows, np.float64)
+    peaks = units.peaks_of(samples)
+    bounds = units.less_rounding(bounds, peaks, rows.dtype)
+    typical = bounds[..., 0] if bounds.shape[2] == 1 else np.median(bounds, axis=2)
+    block = _Block(tables, rows, samples, units.scale_for(transform.STEP * typical, peaks))
+    return block, transform.study(tables, block.strips, block.weights(bounds), block.codes)
+
+
+def decode(tables: Tables, coder: Coder, content: memoryview, out: np.ndarray) -> None:
+    """Fill (n, channels, samples)."""
+    reader, channels = Reader(content), out.shape[1]
+    section = reader.sized()
+    verbatim = Verbatim.from_bytes(section, out.shape, out.dtype) if section else None
+    coded = np.ones(len(out), bool) if verbatim is None else verbatim.coded
+    mantissas, signed = np.array([reader.number() for _ in range(2 * channels)]).reshape(channels, 2).T
+    strips = np.empty(units.strips_shape((np.count_nonzero(coded), *out.shape[1:]), tables.width), np.int32)
+    if len(strips):
+        tape, ends = entropy.unpack(reader.rest, entropy.most_values(strips.shape))
+        if coder == Coder.TRANSFORM:
+            transform.decode(tables, tape, channels, strips)
+        else:
+            sequential.decode(tables, tape, channels, coder == Coder.WHOLE, strips)
+        if (tape.cursors != ends).any():
+            raise malformed("its queues do not hold what its model asks of them")
+    out[...] = _spread(strips, Units(mantissas, (signed >> 1) ^ -(signed & 1)), coded, out.shape, out.dtype)
+    if verbatim is not None:
+        out[verbatim.places] = verbatim.values
+
+
+def _spread(strips: np.ndarray, scale: Units, coded: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if len(strips) == len(coded):
+        return units.restore(strips, scale, shape[2], dtype)
+    rows = np.zeros(shape, dtype)
+    if len(strips):
+        rows[coded] = units.restore(strips, scale, shape[2], dtype)
+    return rows

@@ -1,0 +1,59 @@
+"""The `telemetry` product."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from streamd.bundle import Bundle
+from streamd.codec import stream
+from streamd.codec.block import Coder
+from streamd.codec.features import FeatureCoder
+from streamd.codec.tables import Tables, plain_tables
+from streamd.errors import InputError
+from streamd.pipeline.batch import Batch
+from streamd.pipeline.options import Options
+from streamd.pipeline.products import Arrays
+
+
+class Telemetry:
+    """Codes the caller's own samples: never resampled, masked or preprocessed, and whatever their flags."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self.tables = Tables.from_part(bundle.parts["codec"])
+
+    def __call__(self, batch: Batch, options: Options) -> Arrays:
+        return {"bytes": np.frombuffer(self._compress(batch, options), np.uint8)}
+
+    def decompress(self, blob: bytes | np.ndarray) -> np.ndarray:
+        if not isinstance(blob, bytes | bytearray | memoryview) and getattr(blob, "dtype", None) != np.uint8:
+            raise InputError(f"a stream is bytes or a uint8 array, not {getattr(blob, 'dtype', type(blob).__name__)}")
+        header, reader = stream.Header.read(bytes(blob))
+        if header.coder == Coder.FEATURES:
+            rows = self._features.decode(header, reader)
+        else:
+            rows = stream.decode(self.tables, header, reader)
+        return rows[:, 0] if rows.shape[1] == 1 else rows
+
+    def _compress(self, batch: Batch, options: Options) -> bytes:
+        if options.features_only:
+            return self._features.encode(batch.features)
+        rows = batch.original
+        tables = self.tables if rows.shape[2] == self._bundle.layout.samples else plain_tables()
+        if options.lossless:
+            return stream.lossless(tables, rows)
+        if options.bits:
+            budget = math.floor(Fraction(min(options.bits, 128)) * rows.size / 8)
+            return stream.within_bytes(tables, rows, batch.original_noise, budget)
+        if options.chi2:
+            return stream.within_chi2(tables, rows, batch.original_noise, options.chi2)
+        return stream.within_error(tables, rows, batch.original_noise, options.max_error or 1)
+
+    @cached_property
+    def _features(self) -> FeatureCoder:
+        if "extractor" not in self._bundle.parts:
+            raise InputError(f"the model {self._bundle.name} has no extractor, which features alone need")
+        layout = self._bundle.layout
+        return FeatureCoder(self._bundle.parts["extractor"], layout.channels, layout.samples)
