@@ -24,6 +24,7 @@ READERS = {
         ".xls",
         ".xlsx",
     ),
+    "streamd.spectra.readers.gels:frames": (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"),
 }
 """Each reader, which is imported when first needed, and the suffixes that it takes."""
 
