@@ -9,7 +9,7 @@ import numpy as np
 from streamd.codec.entropy import Tape, exchange
 from streamd.codec.tables import BASIS_BITS, TERMS
 from streamd.codec.vectors import dot
-from streamd.jit import inline, kernel
+from streamd.jit import kernel, piece
 
 REACH = 1 << 26
 """The largest sample, in a block's units. Terms then fit in 32 bits."""
@@ -30,37 +30,37 @@ _LARGEST = _EXPECTED + 8 * _ALLOWANCE
 _RECIPROCAL = (1 << 44) // _ALLOWANCE
 
 
-@inline
+@piece
 def clamp(value: int, low: int, high: int) -> int:
     return min(max(value, low), high)
 
 
-@inline
+@piece
 def shrink(value: int, bits: int) -> int:
     """value / 2**bits, rounded."""
     return (value + (1 << (bits - 1))) >> bits
 
 
-@inline
+@piece
 def step_of(code: int) -> int:
     """A quantiser's step, in units: close to 2 ** (code / 16)."""
     return ((16 + (code & 15)) << (code >> 4)) >> 4
 
 
-@inline
+@piece
 def size_context(size: int) -> int:
     """The context for errors whose standard deviation is about 2 ** (size / OCTAVE) steps."""
     return clamp((size >> 10) + 16, 0, SIZES - 1)
 
 
-@inline
+@piece
 def excess(context: int, value: int) -> int:
     """By how much a quantised error was larger than its context expected: from -256 to 2048."""
     at = np.uint64(context)
     return (min(abs(value) << 8, _LARGEST[at]) - _EXPECTED[at]) * _RECIPROCAL[at] >> 36
 
 
-@inline
+@piece
 def largest(context: int) -> int:
     """The most steps that an error in this context is believed to span. More is a cosmic ray, or junk."""
     return _LARGEST[np.uint64(context)] >> 8
@@ -70,7 +70,7 @@ HISTORY = np.dtype([(name, np.int64) for name in ("forecast", "last", "change", 
 """What is remembered of one term of one strip. `keep` and `carry` are the forecast's weights, in 4096ths."""
 
 
-@inline
+@piece
 def advance(history: np.ndarray, terms: np.ndarray, strip: int, row: int, step: int) -> None:
     """Replace a row's terms by a forecast of the next row's. The weights learn by normalised least mean squares."""
     share, pace = 65536 // min(row + 1, 128), 80 + 256 // (row + 8)
@@ -90,7 +90,7 @@ def advance(history: np.ndarray, terms: np.ndarray, strip: int, row: int, step: 
         past.forecast = terms[strip, k] = clamp(past.mean + trend, -16 * REACH, 16 * REACH)
 
 
-@inline
+@piece
 def synthesise(basis: np.ndarray, line: int, terms: np.ndarray, strip: int) -> int:
     """One sample of a strip, from its terms. `line` counts the samples of all the bases."""
     return clamp(shrink(dot(basis, line, terms, strip), BASIS_BITS), -REACH, REACH)
@@ -116,7 +116,7 @@ def analyse(data: np.ndarray, analysis: np.ndarray) -> np.ndarray:
     return terms
 
 
-@inline
+@piece
 def follow(reading: bool, tape: Tape, context: int, last: int, value: int, top: int) -> int:
     """Exchange a number from 0 to `top`, as its change since the last one."""
     return clamp(last + exchange(reading, tape, context, value - last), 0, top)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamd.codec.adaptation import USUAL_CODE, step_of
-from streamd.jit import kernel
+from streamd.jit import piece
 
 THRIFT = 1 / 16
 MOST_COARSENESS = 12
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     steps: np.ndarray
 
 
-@kernel
+@piece
 def fit_terms(plan: Plan, allowance: float, last: int) -> tuple[int, float]:
     """The greatest coarseness, near the last row's, and then the greatest thrift, that keep within the allowance."""
     coarseness = max(last - 1, 0)
@@ -45,7 +45,7 @@ def fit_terms(plan: Plan, allowance: float, last: int) -> tuple[int, float]:
     return coarseness, low
 
 
-@kernel
+@piece
 def _loss(plan: Plan, coarseness: int, thrift: float) -> float:
     miss, price, weight, _ = plan
     step, total = step_of(USUAL_CODE + 4 * coarseness) / step_of(USUAL_CODE), 0.0
@@ -56,14 +56,14 @@ def _loss(plan: Plan, coarseness: int, thrift: float) -> float:
     return total * step * step
 
 
-@kernel
+@piece
 def round_terms(plan: Plan, s: int, step: float, thrift: float) -> None:
     miss, price, _, steps = plan
     for k in range(miss.shape[1]):
         steps[s, k] = np.copysign(max(np.floor(abs(miss[s, k]) / step + 0.5 - thrift * price[s, k]), 0), miss[s, k])
 
 
-@kernel
+@piece
 def fit_remainder(left: np.ndarray, weights: np.ndarray, codes: np.ndarray, allowance: float) -> tuple[int, float]:
     """The least fineness, and then the widest dead zone, in steps, that keep (strips, width) misses within bounds."""
     fineness = 0
@@ -78,7 +78,7 @@ def fit_remainder(left: np.ndarray, weights: np.ndarray, codes: np.ndarray, allo
     return fineness, low
 
 
-@kernel
+@piece
 def remainder_loss(left: np.ndarray, weights: np.ndarray, codes: np.ndarray, fineness: int, zone: float) -> float:
     total = 0.0
     for s in range(len(left)):
@@ -89,7 +89,7 @@ def remainder_loss(left: np.ndarray, weights: np.ndarray, codes: np.ndarray, fin
     return total
 
 
-@kernel
+@piece
 def round_remainder(left: np.ndarray, codes: np.ndarray, fineness: int, zone: float, steps: np.ndarray) -> int:
     """Fill `steps`, and return their density: 0 if all are zero, and one more for each factor of four in their mean."""
     total = 0.0

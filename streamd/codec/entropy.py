@@ -15,7 +15,7 @@ import numpy as np
 
 from streamd.codec.framing import Reader, malformed, sized
 from streamd.codec.tables import TERMS
-from streamd.jit import exact_kernel, inline
+from streamd.jit import exact_kernel, piece
 
 CONTEXTS = 256
 _TOKENS = 128
@@ -79,7 +79,7 @@ def blank_tape(shape: tuple[int, ...]) -> Tape:
     return Tape(np.empty(capacity, np.int32), np.empty(capacity, np.uint8), np.zeros(1, np.int64))
 
 
-@inline
+@piece
 def exchange(reading: bool, tape: Tape, context: int, value: int) -> int:
     """Write `value`, or read the one that was written here. One function for both keeps the two sides in step."""
     if reading:
@@ -121,7 +121,7 @@ def unpack(content: memoryview, most: int) -> tuple[Tape, np.ndarray]:
     return Tape(values, queue_of, ends - queues[:, 1]), ends
 
 
-@inline
+@piece
 def _bit_length(value: int) -> int:
     length = 0
     while value >> length:
@@ -129,7 +129,7 @@ def _bit_length(value: int) -> int:
     return length
 
 
-@inline
+@piece
 def _token(magnitude: int) -> int:
     if magnitude < 8:
         return magnitude
@@ -137,14 +137,14 @@ def _token(magnitude: int) -> int:
     return 4 * plain + (magnitude >> plain)
 
 
-@inline
+@piece
 def _put(plain: np.ndarray, place: int, value: int, bits: int) -> int:
     for bit in range(place, place + bits):
         plain[bit >> 3] |= ((value >> (bit - place)) & 1) << (bit & 7)
     return place + bits
 
 
-@inline
+@piece
 def _get(plain: np.ndarray, place: int, bits: int) -> tuple[int, int]:
     start, word = np.uint64(min(place >> 3, len(plain) - 8)), 0
     for byte in range(8):
@@ -225,7 +225,7 @@ def _choose_queues(counts: np.ndarray, costs: np.ndarray) -> np.ndarray:
     return queues[: last + 1]
 
 
-@inline
+@piece
 def _cheapest(costs: np.ndarray) -> int:
     order, least = costs.view(np.int32), np.int32(2**31 - 1)  # positive floats sort as their bits do, and faster
     for each in range(len(order)):
@@ -248,7 +248,7 @@ def _index(queues: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return queue_of, ends
 
 
-@inline
+@piece
 def _write_directory(queues: np.ndarray, plain: np.ndarray) -> int:
     place = _put(plain, 0, len(queues) - 1, 8)
     for queue in range(len(queues)):

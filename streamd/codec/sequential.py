@@ -30,7 +30,7 @@ from streamd.codec.adaptation import (
 from streamd.codec.entropy import Tape, blank_tape, exchange
 from streamd.codec.tables import LEVELS, TERMS, Filters, Tables
 from streamd.codec.vectors import correct
-from streamd.jit import inline, kernel
+from streamd.jit import kernel, piece
 
 _STRIP = np.dtype(
     [(name, np.int64) for name in ("code", "step", "level", "line", "filter", "size", "burst", "west", "far")]
@@ -88,7 +88,7 @@ def _code(
             advance(history, terms, s, row, strips[s].step)
 
 
-@inline
+@piece
 def _choose_step(reading: bool, tape: Tape, source: _Source, strips: np.ndarray, row: int, s: int, pieces: int) -> None:
     strip = strips[s]
     if s % pieces:
@@ -104,7 +104,7 @@ def _choose_step(reading: bool, tape: Tape, source: _Source, strips: np.ndarray,
     strip.size = clamp(strip.size, (strip.code << 8) - 4 * OCTAVE, 28 * OCTAVE)
 
 
-@inline
+@piece
 def _code_row(
     reading: bool,
     tape: Tape,
@@ -151,7 +151,7 @@ def _code_row(
             column.size += shrink(over * column_pace - column.size, 8)
 
 
-@inline
+@piece
 def _roughness(data: np.ndarray, s: int, inverse: float) -> int:
     """The first row's noise, in half octaves above half a step, by the geometric mean of its second differences."""
     total, width = 0.0, data.shape[2]
@@ -160,7 +160,7 @@ def _roughness(data: np.ndarray, s: int, inverse: float) -> int:
     return round(2 * total / max(width - 2, 1) + 0.5)
 
 
-@inline
+@piece
 def _likeliest_level(source: _Source, terms: np.ndarray, strip: Any, row: int, s: int, which: int) -> int:
     seen, doubts, precision = source.terms, source.doubts, np.exp2(-2 * strip.size / OCTAVE) / 1.5
     best, least = 0, np.inf

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streamd.codec.framing import inflate, malformed
-from streamd.jit import exact_kernel, inline
+from streamd.jit import exact_kernel, piece
 from streamd.part import Part
 
 TERMS = 32
@@ -104,7 +104,7 @@ def plain_tables() -> Tables:
     )
 
 
-@inline
+@piece
 def _log2(value: int) -> int:
     """256 log₂ of a positive integer, by straight lines between the powers of two."""
     octave = 0
@@ -113,7 +113,7 @@ def _log2(value: int) -> int:
     return 256 * (octave - 1) + (value >> (octave - 8) if octave > 8 else value << (8 - octave))
 
 
-@inline
+@piece
 def _root(value: int) -> int:
     """The least integer whose square is over `value`."""
     root = 0

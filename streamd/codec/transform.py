@@ -30,7 +30,7 @@ from streamd.codec.adaptation import (
 from streamd.codec.allocation import MOST_COARSENESS, MOST_FINENESS, THRIFT, Plan
 from streamd.codec.entropy import Tape, blank_tape, exchange
 from streamd.codec.tables import TERMS, Tables
-from streamd.jit import inline, kernel
+from streamd.jit import kernel, piece
 
 STEP = 3.0
 """The step that suits a bound on χ², in units of the error that it allows."""
@@ -139,7 +139,7 @@ def _code(
             _code_remainder(reading, tape, state.codes, density, fineness, columns, remainder, out[row])
 
 
-@inline
+@piece
 def _code_steps(reading: bool, tape: Tape, source: Source, state: _State, row: int, pieces: int, shift: int) -> None:
     """Each strip's step. The first two rows, whose forecasts are poor, also say how large their misses are."""
     for s, strip in enumerate(state.strips):
@@ -154,7 +154,7 @@ def _code_steps(reading: bool, tape: Tape, source: Source, state: _State, row: i
             strip.size = (code << 8) + exchange(reading, tape, SIDE, octaves) * OCTAVE
 
 
-@inline
+@piece
 def _code_pattern(reading: bool, tape: Tape, source: Source, state: _State, rows: int) -> None:
     """What all rows share and the basis lacks, such as a detector's flat field. More rows repay a finer step."""
     root = 1
@@ -167,7 +167,7 @@ def _code_pattern(reading: bool, tape: Tape, source: Source, state: _State, rows
             state.pattern[s, j] = clamp(step * exchange(reading, tape, SIDE + 8 + min(s, 7), steps), -REACH, REACH)
 
 
-@inline
+@piece
 def _code_terms(reading: bool, tape: Tape, state: _State, chosen: np.ndarray, row: int, s: int, coarseness: int) -> int:
     """Correct a strip's forecast terms, and return their step."""
     strip, code, pace = state.strips[s], state.codes[s] + 4 * coarseness, 100 + 2048 // (row + 16)
@@ -187,12 +187,12 @@ def _code_terms(reading: bool, tape: Tape, state: _State, chosen: np.ndarray, ro
     return step
 
 
-@inline
+@piece
 def _term_size(strip: Any, term: Any, code: int) -> int:
     return strip.size + term.size + term.recent - (code << 8)
 
 
-@inline
+@piece
 def _code_remainder(
     reading: bool,
     tape: Tape,
@@ -215,7 +215,7 @@ def _code_remainder(
             columns[s, j] += shrink(over * 100, 8)
 
 
-@inline
+@piece
 def _leading_miss(source: Source, state: _State, row: int, s: int) -> int:
     """How many octaves the miss of the strip's leading terms is above its step."""
     power = 1.0
@@ -224,7 +224,7 @@ def _leading_miss(source: Source, state: _State, row: int, s: int) -> int:
     return max(int(np.log2(power) / 2 - state.codes[s] / 16), 0)
 
 
-@kernel
+@piece
 def _plan_terms(source: Source, aim: Aim, state: _State, plan: Plan, row: int, last: int) -> tuple[int, float]:
     """Choose the row's terms. Returns their coarseness, and the row's allowance of χ² summed over its samples."""
     weights, outside, width = source.weights, source.outside, source.weights.shape[2]
@@ -246,7 +246,7 @@ def _plan_terms(source: Source, aim: Aim, state: _State, plan: Plan, row: int, l
     return coarseness, allowance
 
 
-@kernel
+@piece
 def _plan_remainder(
     source: Source,
     aim: Aim,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamd.codec.adaptation import REACH, TOP_CODE, USUAL_CODE
-from streamd.jit import exact_kernel
+from streamd.jit import exact_kernel, piece
 
 _USUAL_BITS = USUAL_CODE // 16
 _MANTISSA_BITS = 14
@@ -118,7 +118,7 @@ def _scale(steps: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return mantissas, exponents, codes
 
 
-@exact_kernel
+@piece
 def _fraction_bits(peak: float, most: int) -> int:
     """How many bits of a step can be kept, if a peak of this many steps is to stay in reach."""
     while most > 0 and peak * 2.0**most > REACH * 0.99:
