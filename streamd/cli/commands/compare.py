@@ -1,0 +1,65 @@
+"""`streamd compare`."""
+
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamd.cli.console import print_json, progress_bars
+from streamd.cli.options import AsJson, gathers
+from streamd.cli.reading import READ_OPTIONS
+from streamd.cli.results import print_results
+from streamd.errors import SettingError
+from streamd.progress import Progress
+
+_SIMULATED = {name: f"streamd.studies.{name}:compare_simulated" for name in ("stokes", "gliadin")}
+
+
+@gathers("reading", READ_OPTIONS)
+def command(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="stokes|gliadin|DATA", help="A paper's study, or files or folders.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the figures and results.json.")],
+    as_json: AsJson = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Compare the methods, on simulated data or on your own.
+
+    Labelled traces are compared by how well they are classified, and unlabelled spectra by how well they are
+    reconstructed. For a folder that is called stokes or gliadin, write ./stokes or ./gliadin.
+    """
+    import signal
+
+    from streamd.studies.results import filling
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop is an interruption too
+    with filling(out) as draft:
+        with progress_bars() as progress:
+            results = _study(sources, reading, draft, progress)
+        with (draft / "results.json").open("w") as file, redirect_stdout(file):
+            print_json(results)
+        written = sorted(str(out / file.name) for file in draft.iterdir())
+    if as_json:
+        print_json(results)
+    else:
+        print_results(results)
+        print("Wrote", ", ".join(written))
+
+
+def _study(sources: list[str], reading: dict[str, Any], out: Path, progress: Progress) -> dict[str, Any]:
+    from pkgutil import resolve_name
+
+    from streamd.spectra.readers import read_together
+
+    if sources[0] in _SIMULATED:
+        if len(sources) > 1 or reading:
+            raise SettingError(
+                f"`compare {sources[0]}` simulates its data, so it takes no files and no option for them"
+            )
+        return resolve_name(_SIMULATED[sources[0]])(out, progress)
+    frame = read_together(sources, **reading)
+    study = "stokes:compare_observed" if frame.labels is None else "gliadin:compare_labelled"
+    return resolve_name(f"streamd.studies.{study}")(frame, out, progress)

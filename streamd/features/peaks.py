@@ -1,0 +1,116 @@
+"""A trace as its peaks, each fitted with a Gaussian (Ososkov and Baranov, fifth approach)."""
+
+import math
+
+import numpy as np
+from scipy import signal
+
+from streamd.jit import exact_kernel
+from streamd.part import Part
+
+_PRONOUNCED = 0.03  # a peak's least prominence, as a share of the trace's range
+_ROUNDS = 4
+_FITTED, _DRAWN = 1.5, 5  # how many σ of a peak are used to fit it, and to draw it
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+
+
+def find_peaks(trace: np.ndarray, most: int | None = None) -> np.ndarray:
+    """(peaks, 3): position, height and σ, in order of position. Positions and σ are in samples.
+
+    `trace` is finite, smooth and free of its pedestal. With `most`, the least prominent peaks are left out.
+    """
+    trace = trace.astype(np.float64)
+    tops, found = signal.find_peaks(trace, height=np.finfo(float).tiny, prominence=_PRONOUNCED * np.ptp(trace), width=0)
+    guesses = np.column_stack([tops, found["peak_heights"], np.maximum(found["widths"] / 2.355, 0.5)])
+    peaks = _fit(trace, guesses[np.argsort(-found["prominences"], kind="stable")[:most]])
+    return peaks[np.argsort(peaks[:, 0])]
+
+
+def areas(peaks: np.ndarray) -> np.ndarray:
+    return peaks[:, 1] * peaks[:, 2] * _ROOT_TWO_PI
+
+
+class Peaks:
+    """Three features a peak, in order of position: position in samples, integral, and rank by integral, from 1.
+
+    Zeros follow the last peak. The features hold no width, so every peak is decoded with the usual one.
+    """
+
+    def __init__(self, part: Part) -> None:
+        self._most, self._sigma, self._shape = (part.settings[key] for key in ("most", "sigma", "shape"))
+        self.size = 3 * self._most
+
+    def encode(self, data: np.ndarray) -> np.ndarray:
+        features = np.zeros((len(data), self._most, 3), np.float32)
+        for row, out in zip(data, features, strict=True):
+            if not np.isfinite(row).all():
+                out[:] = np.nan
+                continue
+            peaks = find_peaks(row.ravel(), self._most)
+            integrals = areas(peaks)
+            out[: len(peaks)] = np.column_stack([peaks[:, 0], integrals, 1 + np.argsort(np.argsort(-integrals))])
+        return features.reshape(len(data), self.size)
+
+    def decode(self, features: np.ndarray) -> np.ndarray:
+        traces = _drawn(features.reshape(len(features), self._most, 3), self._sigma, math.prod(self._shape))
+        return traces.reshape(len(features), *self._shape)
+
+
+@exact_kernel
+def _drawn(features: np.ndarray, sigma: float, samples: int) -> np.ndarray:
+    traces = np.zeros((len(features), samples), np.float32)
+    for row in range(len(features)):
+        if np.isfinite(features[row]).all():
+            for position, integral, _ in features[row]:
+                _add(traces[row], position, integral / (sigma * _ROOT_TWO_PI), sigma)
+        else:
+            traces[row] = np.nan
+    return traces
+
+
+@exact_kernel
+def _near(position: float, reach: float, samples: int) -> range:
+    return range(int(min(max(position - reach + 1, 0), samples)), int(min(max(position + reach + 1, 0), samples)))
+
+
+@exact_kernel
+def _add(trace: np.ndarray, position: float, height: float, sigma: float) -> None:
+    for i in _near(position, _DRAWN * sigma, len(trace)):
+        trace[i] += height * np.exp(-0.5 * ((i - position) / sigma) ** 2)
+
+
+@exact_kernel
+def _fit(trace: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Each peak in turn is fitted to what the others leave of the trace, which separates those that overlap."""
+    rest = trace.copy()
+    for position, height, sigma in peaks:
+        _add(rest, position, -height, sigma)
+    for _ in range(_ROUNDS):
+        for peak in peaks:
+            _add(rest, peak[0], peak[1], peak[2])
+            _refit(rest, peak)
+            _add(rest, peak[0], -peak[1], peak[2])
+    return peaks
+
+
+@exact_kernel
+def _refit(trace: np.ndarray, peak: np.ndarray) -> None:
+    """A Gaussian's logarithm is a parabola, fitted here with each sample weighted by its square (Guo 2011).
+
+    The peak stays as it is unless the fit is a peak too, in much the same place and of much the same width.
+    """
+    position, height, sigma = peak
+    s0 = s1 = s2 = s3 = s4 = y0 = y1 = y2 = 0.0
+    for i in _near(position, max(_FITTED * sigma, 1.5), len(trace)):
+        if (value := trace[i] / height) > 0:
+            t, w, y = (i - position) / sigma, value * value, np.log(value)
+            s0, s1, s2, s3, s4 = s0 + w, s1 + w * t, s2 + w * t**2, s3 + w * t**3, s4 + w * t**4
+            y0, y1, y2 = y0 + w * y, y1 + w * y * t, y2 + w * y * t**2
+    m11, m12, m22 = s2 - s1 * s1 / s0, s3 - s1 * s2 / s0, s4 - s2 * s2 / s0
+    r1, r2, determinant = y1 - s1 * y0 / s0, y2 - s2 * y0 / s0, m11 * m22 - m12 * m12
+    slope, curve = (r1 * m22 - r2 * m12) / determinant, (r2 * m11 - r1 * m12) / determinant
+    if determinant > 1e-9 and -4.5 < curve < -0.1 and abs(slope) < -2 * curve:
+        top = (y0 - slope * s1 - curve * s2) / s0 - slope * slope / (4 * curve)
+        peak[0] = position - sigma * slope / (2 * curve)
+        peak[1] = height * np.exp(top)
+        peak[2] = sigma / np.sqrt(-2 * curve)

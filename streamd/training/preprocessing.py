@@ -1,0 +1,53 @@
+"""Fits what the preprocessing must know: which way bands point, and the references for the alignment.
+
+It sees no labels, so it cannot leak them into a cross-validation.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from streamd.errors import SettingError, unknown
+from streamd.part import Part
+from streamd.spectra.preprocessing import STEPS, Preprocessing, from_zero_to_one
+from streamd.spectra.warping import Warper, outlines
+from streamd.training.averaging import aligned_mean
+
+_MOST_ROWS = 1500
+_MOST_REFERENCES = 48
+_ROWS_A_REFERENCE = 8
+_ROUNDS = 3
+
+
+def train_preprocessing(data: np.ndarray, steps: Collection[str]) -> Part:
+    """For finite float32 (n, 1, samples) traces."""
+    if strangers := set(steps) - set(STEPS):
+        raise unknown("preprocessing step", min(strangers), STEPS)
+    if data.shape[1] != 1:
+        raise SettingError(f"preprocessing is for one channel, and these have {data.shape[1]}; give --preprocess none")
+    some = data[np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]]
+    settings = {"steps": [step for step in STEPS if step in steps], "sign": _sign(some[:, 0])}
+    if "align" not in steps:
+        return Part("steps", settings)
+    before = Preprocessing(Part("steps", settings | {"steps": set(steps) - {"align"}}))
+    return Part("steps", settings, tables={"references": _references(outlines(before(some)[:, 0]))})
+
+
+def _sign(traces: np.ndarray) -> int:
+    """Bands are narrower than the gaps between them, so they lie on the long side of the median."""
+    return 1 if np.median(from_zero_to_one(traces)) <= 0.5 else -1
+
+
+def _references(rows: np.ndarray) -> np.ndarray:
+    """The centres of clusters of like traces: k-means++ and Lloyd's method, with the cost of warping as distance."""
+    rng = np.random.default_rng(0)
+    picks, distances = [0], np.full(len(rows), np.inf)
+    while len(picks) < min(len(rows) // _ROWS_A_REFERENCE, _MOST_REFERENCES):
+        distances = np.minimum(distances, Warper(rows[picks[-1:]]).costs(rows)[:, 0])
+        chances = distances**2 + 1e-12
+        picks.append(rng.choice(len(rows), p=chances / chances.sum()))
+    references = rows[picks]
+    for _ in range(_ROUNDS):
+        nearest = Warper(references).costs(rows).argmin(axis=1)
+        references = np.array([aligned_mean(rows[nearest == each]) for each in np.unique(nearest)])
+    return references
