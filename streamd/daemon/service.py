@@ -8,6 +8,7 @@ import threading
 import time
 from typing import Any, Self
 
+import numpy as np
 import zmq
 
 from streamd.daemon import web
@@ -34,11 +35,20 @@ _LAST_CALL_SECONDS = 5.0
 _PATIENCE_SECONDS = 30.0
 
 
+def _keep_freed_memory() -> None:
+    """glibc keeps freed memory up to twice the largest block that it has ever unmapped, and returns the rest.
+
+    Left at twice a frame, most frames land on fresh pages, whose faults cost more than all the rest of their handling.
+    """
+    np.empty(16 << 20, np.uint8)
+
+
 class Service:
     """Opening it binds the ports, and loads and warms the models. `run` serves until `stop`; `step` is one turn."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.board, self._metrics = settings, Board(), Metrics()
+        _keep_freed_memory()
+        self.settings, self.board, self._metrics = settings, Board(settings.dashboard_mib), Metrics()
         self.registry = self._metrics.registry
         self._supervisor, self._throttle = Supervisor(), Throttle()
         self._stops = 0

@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
+from streamd.dashboard.board import PROFILE_MIB
 from streamd.errors import FileError, SettingError, choose, describe
 from streamd.pipeline.options import parse_options
 from streamd.transport import addresses
@@ -98,6 +99,7 @@ class Settings(BaseSettings):
     queue_mib: Annotated[int, Field(ge=1)] = 128
     max_wait: Annotated[float, Field(gt=0)] = 1.0
     max_streams: Annotated[int, Field(ge=1)] = 256
+    dashboard_mib: Annotated[float, Field(ge=0, allow_inf_nan=False)] = PROFILE_MIB
     scheduler: str | None = None
 
     secret_key: Path | None = None

@@ -27,6 +27,7 @@ _SETTINGS = {
     "queue_mib": (int, "MIB", "The bound on the input queue, and on the output queue. Default: 128."),
     "max_wait": (float, "SECONDS", "Shed a frame that has waited this long, if a newer one is there. Default: 1."),
     "max_streams": (int, "N", "The most streams at a time. Default: 256."),
+    "dashboard_mib": (float, "MIB", "Memory for the profiles that the dashboard shows on a click. Default: 96."),
     "scheduler": (str, "ADDRESS", "Work on this Dask cluster, whose network must be trusted."),
     "secret_key": (Path, "FILE", "This daemon's .key_secret, from `streamd keys`."),
     "allowed_keys": (Path, "DIR", "A folder with the .key of each client that may connect."),
