@@ -5,6 +5,7 @@ with the caller's, and sends verbatim whatever is too far off.
 """
 
 import enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,18 @@ class Coder(enum.IntEnum):
     WHOLE = 1
     TRANSFORM = 2
     FEATURES = 3
+
+
+class Coded(NamedTuple):
+    """Bytes, and how far off they decode: each row's greatest |error / bound|, and its mean (error / bound)²."""
+
+    content: bytes
+    worst: np.ndarray
+    chi2: np.ndarray
+
+    @classmethod
+    def of(cls, content: bytes, misses: np.ndarray) -> "Coded":
+        return cls(content, misses.max(axis=(1, 2)), _squares(misses) / misses[0].size)
 
 
 class _Block:
@@ -48,6 +61,19 @@ class _Block:
         """What the decoder will make of a coder's output, before it lays the verbatim samples over it."""
         return _spread(out, self.units, self.coded, self.rows.shape, self.rows.dtype)
 
+    def misses(self, out: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """|error / bound| of each sample, and zero for those that no coder takes."""
+        misses = np.subtract(self.rows, self.restored(out), dtype=np.float64)
+        np.abs(np.divide(misses, bounds, out=misses), out=misses)
+        misses[~self.in_reach] = misses[~self.coded] = 0
+        return misses
+
+    def finish(self, too_far: np.ndarray, misses: np.ndarray, packed: bytes) -> Coded:
+        """The whole block, in which the samples that are too far off go verbatim too."""
+        wrong = too_far | ~self.in_reach
+        misses[wrong] = 0
+        return Coded.of(self.head(wrong) + packed, misses)
+
     def head(self, wrong: np.ndarray) -> bytes:
         """All but the coder's tape."""
         wrong[~self.coded] = True
@@ -57,7 +83,7 @@ class _Block:
         return sized(verbatim) + b"".join(number(m) + number(e) for m, e in zip(mantissas, signed, strict=True))
 
 
-def within_error(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> bytes:
+def within_error(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> Coded:
     """Keep every sample within its bound.
 
     rows: (n, channels, samples), in the dtype that they will come back in.
@@ -68,39 +94,46 @@ def within_error(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> bytes:
     steps = 2 * units.less_rounding(bounds.min(axis=2, keepdims=True), peaks, rows.dtype)[..., 0]
     block = _Block(tables, rows, samples, units.scale_for(steps, peaks))
     tape, out = sequential.encode(tables, block.strips, block.codes, whole=False)
-    errors = samples - block.restored(out)
-    return block.head(~(np.abs(errors, out=errors) <= bounds * _SURE)) + entropy.pack(tape)
+    misses = block.misses(out, bounds)
+    return block.finish(~(misses <= _SURE), misses, entropy.pack(tape))
 
 
-def exactly(tables: Tables, rows: np.ndarray) -> bytes:
+def exactly(tables: Tables, rows: np.ndarray) -> Coded:
     """Keep whole numbers as they are."""
     samples = np.ascontiguousarray(rows, np.float64)
     block = _Block(tables, rows, samples, units.whole_scale(samples, units.peaks_of(samples)))
     tape, out = sequential.encode(tables, block.strips, block.codes, whole=True)
-    return block.head(block.restored(out) != rows) + entropy.pack(tape)
+    return Coded(block.head(block.restored(out) != rows) + entropy.pack(tape), *np.zeros((2, len(rows))))
 
 
-def within_chi2(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> bytes:
+def within_chi2(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> Coded:
     """Keep each row's mean of (error / bound)², over its finite samples, within 1."""
     block, source = _studied(tables, rows, bounds)
     tape, out = transform.encode(tables, source, transform.Aim())
-    errors = np.where(block.in_reach, np.subtract(rows, block.restored(out), dtype=np.float64) / bounds, 0)
-    kept = np.einsum("ncs,ncs->n", errors, errors) <= _SURE * block.in_reach.sum(axis=(1, 2))
-    return block.head(~(block.in_reach & kept[:, None, None])) + entropy.pack(tape)
+    misses = block.misses(out, bounds)
+    kept = _squares(misses) <= _SURE * block.in_reach.sum(axis=(1, 2))
+    return block.finish(~kept[:, None, None], misses, entropy.pack(tape))
 
 
-def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> bytes:
+def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> Coded:
     """The least χ² that fits the budget; where nothing fits, the shortest block there is."""
     block, source = _studied(tables, rows, noise)
-    head = block.head(~block.in_reach)
+    head, outs = block.head(~block.in_reach), {}
 
     def attempt(coarseness: float) -> bytes:
         """The whole part moves the steps, and the fraction fills the gaps between them, by rounding more thriftily."""
         shift, fraction = divmod(coarseness, 1)
         aim = transform.Aim(False, int(shift), transform.THRIFT * (1 + 0.25 * fraction))
-        return entropy.pack(transform.encode(tables, source, aim)[0])
+        tape, out = transform.encode(tables, source, aim)
+        outs[packed := entropy.pack(tape)] = out
+        return packed
 
-    return head + fit_budget(attempt, budget - len(head), rows.size, -USUAL_CODE, TOP_CODE - USUAL_CODE)
+    best = fit_budget(attempt, budget - len(head), rows.size, -USUAL_CODE, TOP_CODE - USUAL_CODE)
+    return Coded.of(head + best, block.misses(outs[best], noise))
+
+
+def _squares(misses: np.ndarray) -> np.ndarray:
+    return np.einsum("ncs,ncs->n", misses, misses)
 
 
 def _studied(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> tuple[_Block, transform.Source]:

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from streamd.codec import block
-from streamd.codec.block import Coder
+from streamd.codec.block import Coded, Coder
 from streamd.codec.framing import CHECKSUM_BYTES, Reader, malformed, number, sealed, sized, unsealed
-from streamd.codec.tables import NAME_BYTES, Tables, plain_tables
+from streamd.codec.tables import NAME_BYTES, NARROWEST, WIDEST, Tables, plain_tables
 from streamd.errors import InputError, SettingError
 from streamd.threads import over_rows
 
@@ -18,6 +18,7 @@ VERSION = 1
 MOST_SAMPLES = 1 << 29
 """In a stream. A whole Hinode scan has 459 million."""
 MOST_ROW_SAMPLES = 1 << 20
+"""In a row, each of whose channels counts as a whole number of the widest strips."""
 
 _MAGIC = b"\xd5"
 _DTYPES = tuple(map(np.dtype, ("f4", "f8", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")))
@@ -35,8 +36,7 @@ class Header:
     shape: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        row = self.shape[1] * self.shape[2]
-        if math.prod(self.shape) > MOST_SAMPLES or not 0 < row <= MOST_ROW_SAMPLES:
+        if math.prod(self.shape) > MOST_SAMPLES or not 0 < self._padded_row <= MOST_ROW_SAMPLES:
             raise InputError(
                 f"a stream holds at most {MOST_SAMPLES:,} samples, and 1 to {MOST_ROW_SAMPLES:,} a row,"
                 f" but the frame has shape {self.shape}"
@@ -63,49 +63,58 @@ class Header:
     @property
     def block_rows(self) -> int:
         """The rows of every block but the last. Blocks are as equal as can be."""
-        rows, row = max(self.shape[0], 1), self.shape[1] * self.shape[2]
+        rows, row = max(self.shape[0], 1), self._padded_row
         most = max(_BLOCK_SAMPLES // row, min(_BLOCK_ROWS, 4 * MOST_ROW_SAMPLES // row))
         return -(-rows // -(-rows // most))
 
+    @property
+    def _padded_row(self) -> int:
+        """What a row costs in memory, since a short channel still takes a whole strip."""
+        return self.shape[1] * -(-self.shape[2] // WIDEST) * WIDEST
 
-def within_error(tables: Tables, rows: np.ndarray, noise: np.ndarray, max_error: float) -> bytes:
+
+def within_error(tables: Tables, rows: np.ndarray, noise: np.ndarray, max_error: float) -> Coded:
     """Every sample within `max_error` times its noise. `rows` is (n, channels, samples), and `noise` broadcasts."""
     if _beyond_floats(rows):
         return lossless(tables, rows)
     header = Header(Coder.SEQUENTIAL, _float_dtype(rows), tables.name, rows.shape)
-    return _encode(header, rows, lambda part, at: block.within_error(tables, part, _bounds(noise, rows, at, max_error)))
+
+    def encode(part: np.ndarray, at: slice) -> Coded:
+        return block.within_error(tables, part, _bounds(noise, rows, at, max_error))
+
+    return _encode(header, rows, encode, max_error)
 
 
-def within_chi2(tables: Tables, rows: np.ndarray, noise: np.ndarray, chi2: float) -> bytes:
+def within_chi2(tables: Tables, rows: np.ndarray, noise: np.ndarray, chi2: float) -> Coded:
     """Every row's mean squared error within `chi2` variances."""
     if _beyond_floats(rows):
         return lossless(tables, rows)
     header, root = Header(Coder.TRANSFORM, _float_dtype(rows), tables.name, rows.shape), math.sqrt(chi2)
-    return _encode(header, rows, lambda part, at: block.within_chi2(tables, part, _bounds(noise, rows, at, root)))
+    return _encode(header, rows, lambda part, at: block.within_chi2(tables, part, _bounds(noise, rows, at, root)), root)
 
 
-def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> bytes:
+def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> Coded:
     """The least χ² that fits the budget, header and checksum included."""
     header = Header(Coder.TRANSFORM, _float_dtype(rows), tables.name, rows.shape)
     lengths = len(number(budget)) * max(-(-len(rows) // header.block_rows) - 1, 0)
     spare = budget - len(header.to_bytes()) - CHECKSUM_BYTES - lengths
 
-    def encode(part: np.ndarray, at: slice) -> bytes:
+    def encode(part: np.ndarray, at: slice) -> Coded:
         return block.within_bytes(tables, part, _bounds(noise, rows, at, 1), spare * len(part) // len(rows))
 
-    blob = _encode(header, rows, encode)
-    if len(blob) > budget and len(rows):
+    coded = _encode(header, rows, encode)
+    if (size := len(coded.content)) > budget and len(rows):
         raise SettingError(
-            f"bits allows this frame {budget:,} bytes, but it needs {len(blob):,} or more, which is"
-            f" {8 * len(blob) / rows.size:.3g} bits a sample; raise bits, or send more rows at a time"
+            f"bits allows this frame {budget:,} bytes, but it needs {size:,} or more, which is"
+            f" {8 * size / rows.size:.3g} bits a sample; raise bits, or send more rows at a time"
         )
-    return blob
+    return coded
 
 
-def lossless(tables: Tables, rows: np.ndarray) -> bytes:
+def lossless(tables: Tables, rows: np.ndarray) -> Coded:
     """Whole numbers, of any dtype, exactly."""
 
-    def encode(part: np.ndarray, at: slice) -> bytes:
+    def encode(part: np.ndarray, at: slice) -> Coded:
         if part.dtype.kind == "f" and (broken := np.floor(part) < part).any():
             raise InputError(f"lossless takes whole numbers, but the data hold {part[broken][0]}; use max_error")
         return block.exactly(tables, part)
@@ -121,6 +130,8 @@ def decode(tables: Tables, header: Header, reader: Reader) -> np.ndarray:
             " use the model that made it"
         )
     used, size = tables if header.name == tables.name else plain_tables(), header.block_rows
+    if used.width < min(header.shape[2], NARROWEST):
+        raise malformed("its tables are too narrow for its rows")
     blocks = [*(reader.sized() for _ in range(size, header.shape[0], size)), reader.rest]
     rows = np.empty(header.shape, header.dtype)
 
@@ -132,13 +143,17 @@ def decode(tables: Tables, header: Header, reader: Reader) -> np.ndarray:
     return rows
 
 
-def _encode(header: Header, rows: np.ndarray, encode: Callable[[np.ndarray, slice], bytes]) -> bytes:
-    def encode_block(at: slice) -> bytes:
+def _encode(header: Header, rows: np.ndarray, encode: Callable[[np.ndarray, slice], Coded], bound: float = 1) -> Coded:
+    """The stream, with its errors in standard deviations, of which the blocks' bounds were `bound`."""
+
+    def encode_block(at: slice) -> Coded:
         with np.errstate(all="ignore"):
             return encode(rows[at].astype(header.dtype, copy=False), at)
 
-    blocks = over_rows(encode_block, len(rows), header.block_rows)
-    return sealed(b"".join([header.to_bytes(), *map(sized, blocks[:-1]), *blocks[-1:]]))
+    blocks = over_rows(encode_block, len(rows), header.block_rows) or [Coded(b"", np.empty(0), np.empty(0))]
+    contents, worst, chi2 = zip(*blocks, strict=True)
+    content = sealed(b"".join([header.to_bytes(), *map(sized, contents[:-1]), contents[-1]]))
+    return Coded(content, bound * np.concatenate(worst), bound * (bound * np.concatenate(chi2)))
 
 
 def _bounds(noise: np.ndarray, rows: np.ndarray, at: slice, factor: float) -> np.ndarray:

@@ -17,6 +17,8 @@ TERMS = 32
 """The basis functions of a strip."""
 WIDEST = 128
 """The most samples in a strip."""
+NARROWEST = 32
+"""The fewest, unless a channel has fewer."""
 MOST_BASES = 64
 LEVELS = 12
 """How far a strip may stand from its prediction: at level n, by 2**n times the noise, in its leading term."""
@@ -57,7 +59,8 @@ class Tables:
     def from_bytes(cls, content: bytes | memoryview) -> Self:
         plain = inflate(content, _SHAPE.size + MOST_BASES * (2 * WIDEST + 1) * TERMS)
         bases, width = _SHAPE.unpack_from(plain.ljust(_SHAPE.size, b"\0"))
-        if not bases or not 0 < width <= WIDEST or len(plain) != _SHAPE.size + bases * (2 * width + 1) * TERMS:
+        size = _SHAPE.size + bases * (2 * width + 1) * TERMS
+        if not 0 < bases <= MOST_BASES or not 0 < width <= WIDEST or len(plain) != size:
             raise malformed("its tables do not fit their shape")
         spread = np.frombuffer(plain, np.uint8, bases * TERMS, _SHAPE.size).reshape(bases, TERMS)
         basis = np.frombuffer(plain, "<i2", offset=_SHAPE.size + spread.size).reshape(bases, width, TERMS)

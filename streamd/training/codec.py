@@ -9,9 +9,8 @@ from streamd.training.examples import Examples
 _MOST_OWN_BASES = 12  # beyond this many strips, all share one basis, which keeps the tables small
 _SHARED_WIDTH = 64
 _MOST_ROWS = 20_000
-_FAINT = 1.2  # faint strips count a little more than bright ones, since most of a sky or a gel is faint
 _DOUBT = 0.85  # narrows the range of the spreads, since neighbours differ in finer ways than strangers do
-_SMOOTH_SHARE = 1e-4  # of the power, for whatever smooth shapes the examples lack
+_SMOOTH_SHARE = 3e-4  # of the power, for whatever smooth shapes the examples lack
 
 
 def train_codec(examples: Examples) -> Part:
@@ -33,7 +32,8 @@ def train_codec(examples: Examples) -> Part:
 def _fit(strips: np.ndarray, noisy: bool) -> tuple[np.ndarray, np.ndarray]:
     """The basis and the spread of (n, width) strips, which are in units of their noise."""
     width, terms = strips.shape[1], min(strips.shape[1], TERMS)
-    weights = (np.sum(strips**2, axis=1, keepdims=True) + 4 * width) ** (-_FAINT / 2)
+    # Faint strips count more than bright ones: most of a sky is faint, and an error's cost in bits is its logarithm.
+    weights = 1 / (np.sum(strips**2, axis=1, keepdims=True) + 4 * width)
     mean = np.sum(weights**2 * strips, axis=0) / np.sum(weights**2)
     centred = weights * (strips - mean)
     covariance = centred.T @ centred + 1e-3 * np.sum(weights**2) * np.outer(mean, mean)

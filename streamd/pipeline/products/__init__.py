@@ -26,5 +26,5 @@ PRODUCTS = {
     "reconstruction": Entry("extractor", "streamd.pipeline.products.reconstruction:Reconstruction"),
     "field": Entry("field", "streamd.pipeline.products.field:Field"),
     "classes": Entry("classifier", "streamd.pipeline.products.classes:Classes"),
-    "telemetry": Entry("codec", "streamd.pipeline.products.telemetry:Telemetry"),
+    "telemetry": Entry("extractor", "streamd.pipeline.products.telemetry:Telemetry"),
 }

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamd.bundle import Bundle
 from streamd.codec import stream
-from streamd.codec.block import Coder
+from streamd.codec.block import Coded, Coder
 from streamd.codec.features import FeatureCoder
 from streamd.codec.tables import Tables, plain_tables
 from streamd.errors import InputError
@@ -22,10 +22,11 @@ class Telemetry:
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self.tables = Tables.from_part(bundle.parts["codec"])
+        self.tables = Tables.from_part(bundle.parts["codec"]) if "codec" in bundle.parts else plain_tables()
 
     def __call__(self, batch: Batch, options: Options) -> Arrays:
-        return {"bytes": np.frombuffer(self._compress(batch, options), np.uint8)}
+        blob = self._features.encode(batch.features) if options.features_only else self.encode(batch, options).content
+        return {"bytes": np.frombuffer(blob, np.uint8)}
 
     def decompress(self, blob: bytes | np.ndarray) -> np.ndarray:
         if not isinstance(blob, bytes | bytearray | memoryview) and getattr(blob, "dtype", None) != np.uint8:
@@ -37,9 +38,8 @@ class Telemetry:
             rows = stream.decode(self.tables, header, reader)
         return rows[:, 0] if rows.shape[1] == 1 else rows
 
-    def _compress(self, batch: Batch, options: Options) -> bytes:
-        if options.features_only:
-            return self._features.encode(batch.features)
+    def encode(self, batch: Batch, options: Options) -> Coded:
+        """The stream for any setting but `features_only`, with the errors that it reached."""
         rows = batch.original
         tables = self.tables if rows.shape[2] == self._bundle.layout.samples else plain_tables()
         if options.lossless:
@@ -53,7 +53,5 @@ class Telemetry:
 
     @cached_property
     def _features(self) -> FeatureCoder:
-        if "extractor" not in self._bundle.parts:
-            raise InputError(f"the model {self._bundle.name} has no extractor, which features alone need")
         layout = self._bundle.layout
         return FeatureCoder(self._bundle.parts["extractor"], layout.channels, layout.samples)
