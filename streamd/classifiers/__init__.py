@@ -6,9 +6,9 @@ import numpy as np
 
 CLASSIFIERS = {
     "auto": "streamd.classifiers.auto:Auto",
-    "perceptron": "streamd.classifiers.networks:Perceptron",
-    "kohonen": "streamd.classifiers.networks:Kohonen",
-    "hierarchy": "streamd.classifiers.networks:Hierarchy",
+    "perceptron": "streamd.classifiers.network:Network",
+    "kohonen": "streamd.classifiers.network:Network",
+    "hierarchy": "streamd.classifiers.network:Network",
     "clusters": "streamd.classifiers.clusters:Clusters",
 }
 
@@ -17,8 +17,8 @@ class Rows(Protocol):
     """What a classifier may ask of a batch. Each is computed when first asked for. Flagged rows may hold NaN."""
 
     @property
-    def prepared(self) -> np.ndarray:
-        """Float32 (n, channels, samples), preprocessed."""
+    def seen(self) -> np.ndarray:
+        """Float32 (n, channels, samples), before any preprocessing."""
 
     @property
     def features(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamd.jit import kernel
 from streamd.part import Part
-from streamd.spectra.warping import Warper, outlines, sampled
+from streamd.spectra.warping import Warper, sampled
 
 _SHORTLIST = 4
 _WAVES = 6
@@ -12,14 +12,13 @@ _FREEDOM = 0.4  # the σ of each harmless change, in units of the misfit that is
 
 
 class Templates:
-    """The table `outlines` is (classes, points). A score is minus the logarithm of a distance."""
+    """Scores outlines against the table `outlines`, (classes, points), by minus the logarithm of a distance."""
 
     def __init__(self, part: Part) -> None:
         self._warp = Warper(part.tables["outlines"], _SHORTLIST)
         self._excuses = np.array([_excuses(template) for template in self._warp.references], np.float32)
 
-    def __call__(self, traces: np.ndarray) -> np.ndarray:
-        seen = outlines(traces)
+    def __call__(self, seen: np.ndarray) -> np.ndarray:
         rough, picks, sources = self._warp(seen)
         close = _misfits(sampled(seen, sources), picks, self._warp.references, self._excuses)
         # Those off the shortlist keep their order, behind all that are on it.

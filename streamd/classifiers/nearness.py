@@ -1,0 +1,16 @@
+"""Whether a row is anything like those that a classifier was taught."""
+
+import numpy as np
+
+from streamd.inference import Graph
+from streamd.part import Part
+
+
+class Nearness:
+    """The graph gives the squared distance to each of some examples, of which one must be within `furthest`."""
+
+    def __init__(self, part: Part) -> None:
+        self._distances, self._furthest = Graph(part.graphs["distances"]), part.settings["furthest"]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self._distances(rows).min(axis=1) <= self._furthest

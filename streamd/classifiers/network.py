@@ -1,0 +1,16 @@
+"""The perceptron, the Kohonen map and the hierarchy. Once trained, each is one graph from features to classes."""
+
+from streamd.classifiers import Rows, Verdict
+from streamd.classifiers.nearness import Nearness
+from streamd.inference import Graph
+from streamd.part import Part
+
+
+class Network:
+    """A row is known if its features are near those of some example."""
+
+    def __init__(self, part: Part) -> None:
+        self._probabilities, self._is_near = Graph(part.graphs["probabilities"]), Nearness(part.parts["nearness"])
+
+    def __call__(self, rows: Rows) -> Verdict:
+        return Verdict(self._probabilities(rows.features), self._is_near(rows.features))

@@ -1,0 +1,1 @@
+"""One trainer for each classifier of labelled traces, and what they share."""

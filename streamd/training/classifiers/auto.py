@@ -1,0 +1,104 @@
+"""Chooses and weights the default classifier's members by cross-validation."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from streamd.classifiers.views import Views
+from streamd.part import Part
+from streamd.progress import Progress
+from streamd.training.classifiers.calibration import Sharpness, lower_limit, train_nearness
+from streamd.training.classifiers.candidates import METHODS, Candidate
+from streamd.training.classifiers.lessons import Lessons, Trained
+
+_USUAL_SHARPNESS = 8  # ridge scores and template scores both set the right class about 1 above the rest
+_GOOD_ENOUGH = 0.01  # a method that surely errs less often than this is used alone, which is far quicker
+_A_FAMILY = 3
+_PREFERENCE = 4  # a member's share goes as this power of its inverse Brier score
+_SLIGHTEST = 0.02  # a member with a smaller share is not worth its time
+_UNFAMILIAR, _FAR = 0.023, 0.002  # the shares of the taught that each test of `known` turns away
+_TRUST = 10  # rows; with so many, a class's own usual logit counts as much as that of all classes
+
+
+class _Trial(NamedTuple):
+    candidate: Candidate
+    sharpness: Sharpness
+
+
+class _Member(NamedTuple):
+    candidate: Candidate
+    share: float
+    weight: float
+
+
+def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
+    """For float32 (n, samples) traces. The held-out probabilities come from blends chosen without their own fold."""
+    views = Views(traces)
+    methods = _try_methods(views, lessons, partial(progress, "Cross-validating the methods"))
+    probabilities = np.zeros(lessons.targets.shape)
+    for out in lessons.held_out():
+        blend = _blend(methods, lessons, without=lessons.folds[out][0])
+        probabilities[out] = special.softmax(_logits(blend)[out], axis=1)
+    blend = _blend(methods, lessons)
+    members = {f"member{number}": member for number, member in enumerate(blend, 1)}
+    entries = {
+        name: {"method": it.candidate.method, "view": it.candidate.view, "share": it.share, "weight": it.weight}
+        for name, it in members.items()
+    }
+    parts = {name: member.candidate.fit() for name, member in members.items()}
+    parts["nearness"] = train_nearness(views["outline"], lessons, _FAR)
+    settings, tables = {"labels": lessons.labels, "members": entries}, {"least": _least(_logits(blend), lessons)}
+    return Trained(Part("auto", settings, tables=tables, parts=parts), probabilities)
+
+
+def _try_methods(views: Views, lessons: Lessons, report: Callable[[float], None]) -> list[list[_Trial]]:
+    methods: list[list[_Trial]] = []
+    for method in METHODS:
+        report(len(methods) / len(METHODS))
+        candidates = method(views, lessons)
+        methods.append([_Trial(each, Sharpness(each.scores, lessons, _USUAL_SHARPNESS)) for each in candidates])
+        errors = min(
+            np.sum(each.scores.argmax(axis=1) != lessons.classes, where=lessons.measured) for each in candidates
+        )
+        if errors + 3 <= _GOOD_ENOUGH * lessons.measured.sum():  # three more is the doubt that remains with none
+            methods = methods[-1:]
+            break
+    report(1)
+    return methods
+
+
+def _blend(methods: Sequence[Sequence[_Trial]], lessons: Lessons, without: int | None = None) -> list[_Member]:
+    """The best few methods of each family, each at its best penalty. Where nothing is measured, families are equal."""
+
+    def brier(trial: _Trial) -> float:
+        return trial.sharpness.best(without)[1]
+
+    shares = []
+    for _, family in groupby((min(each, key=brier) for each in methods), lambda trial: trial.candidate.method):
+        best = sorted(family, key=brier)[:_A_FAMILY]
+        shares += [(trial, brier(trial) ** -_PREFERENCE / len(best)) for trial in best]
+    least = _SLIGHTEST * sum(share for _, share in shares)
+    total = sum(share for _, share in shares if share >= least)
+    blend = [
+        _Member(trial.candidate, share / total, share / total * trial.sharpness.best(without)[0])
+        for trial, share in sorted(shares, key=lambda pair: -pair[1])
+        if share >= least
+    ]
+    sharpness, _ = Sharpness(_logits(blend), lessons, 1).best(without)
+    return [member._replace(weight=member.weight * sharpness) for member in blend]
+
+
+def _logits(blend: Sequence[_Member]) -> np.ndarray:
+    return np.sum([member.weight * member.candidate.scores for member in blend], axis=0)
+
+
+def _least(logits: np.ndarray, lessons: Lessons) -> np.ndarray:
+    """For each class, the lowest logit that is still familiar. Some classes are by nature tighter than others."""
+    best, chosen = logits[lessons.measured].max(axis=1), logits[lessons.measured].argmax(axis=1)
+    mean, count = best.sum() / max(len(best), 1), len(lessons.labels)
+    usual = mean + np.bincount(chosen, best - mean, count) / (np.bincount(chosen, minlength=count) + _TRUST)
+    return (usual + lower_limit(best - usual[chosen], _UNFAMILIAR)).astype(np.float32)
