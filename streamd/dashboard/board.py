@@ -117,9 +117,16 @@ class Board:
             feed.sample(frame, results)
         if "field" in results:
             feed.add_slit(frame, results)
-            self._trim(feed)
+            if feed not in self._mapped:
+                self._share(self._mapped | {feed})
+            feed.trim(*self._shares)
         elif due or "classes" in results:
             feed.add_traces(frame, results.get("classes"))
+
+    def forget(self, stream: str) -> None:
+        """Give a stream's memory back to the others."""
+        if (feed := self.feeds.pop(stream, None)) in self._mapped:
+            self._share(self._mapped - {feed})
 
     def _open(self, stream: str, model: Model, options: Mapping[str, Any]) -> Feed:
         """A new model carries on with the old one's map, but cannot decode its features."""
@@ -129,11 +136,8 @@ class Board:
         feed.model, feed.options = model, options
         return feed
 
-    def _trim(self, feed: Feed) -> None:
-        if feed in self._mapped:
+    def _share(self, mapped: set[Feed]) -> None:
+        self._mapped, count = mapped, max(len(mapped), 1)
+        self._shares = self._budgets[0] // count, self._budgets[1] // count
+        for feed in mapped:
             feed.trim(*self._shares)
-            return
-        self._mapped.add(feed)
-        self._shares = self._budgets[0] // len(self._mapped), self._budgets[1] // len(self._mapped)
-        for each in self._mapped:
-            each.trim(*self._shares)

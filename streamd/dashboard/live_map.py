@@ -15,7 +15,7 @@ from streamd.spectra.frame import Frame
 T = TypeVar("T")
 
 SCROLL = 512
-"""The width of a map whose frames have no slit index."""
+"""The width of a map whose frames have no slit index, or come from a slit that stands still."""
 MAX_SIDE, MAX_PIXELS = 16_384, 1 << 25
 """What a browser's canvas can hold."""
 
@@ -52,8 +52,13 @@ class Column(NamedTuple):
     values: np.ndarray
 
 
+def _slit(place: Place) -> int | None:
+    """None for a frame that scrolls."""
+    return None if place.stares else place.slit
+
+
 def can_show(place: Place, rows: int) -> bool:
-    width = SCROLL if place.slit is None else place.slits or place.slit + 1
+    width = SCROLL if (slit := _slit(place)) is None else place.slits or slit + 1
     return max(rows, width) <= MAX_SIDE and rows * width <= MAX_PIXELS
 
 
@@ -61,7 +66,7 @@ class LiveMap:
     """One thread adds to it. Others read copies of its shelves, so nobody waits for a lock."""
 
     def __init__(self, place: Place, rows: int, names: tuple[str, ...]) -> None:
-        self.id, self.names, self.scrolls = secrets.token_hex(6), names, place.slit is None
+        self.id, self.names, self.scrolls = secrets.token_hex(6), names, _slit(place) is None
         self.revision, self.height, self.width = 0, rows, SCROLL if self.scrolls else place.slits or 0
         self.columns: Shelf[Column] = Shelf()
         self.features: Shelf[np.ndarray] = Shelf()
@@ -70,15 +75,15 @@ class LiveMap:
 
     @staticmethod
     def _key_of(place: Place, rows: int) -> tuple[object, ...]:
-        return scan_key(place, 0 if place.slit is None else rows)
+        return scan_key(place, 0 if _slit(place) is None else rows)
 
     def takes(self, place: Place, rows: int, names: tuple[str, ...]) -> bool:
         """False where the frame begins a new scan."""
-        return names == self.names and self._key_of(place, rows) == self._key and place.slit not in self.columns.items
+        return (names, self._key_of(place, rows)) == (self.names, self._key) and _slit(place) not in self.columns.items
 
     def add(self, place: Place, frame: Frame, results: dict[str, Arrays]) -> None:
         values = np.concatenate([*results["field"].values()], dtype=np.float32).reshape(len(self.names), -1)
-        column = self.revision if place.slit is None else place.slit
+        column = self.revision if (slit := _slit(place)) is None else slit
         if self.scrolls:
             self.height = max(self.height, values.shape[1])
             for shelf in (self.columns, self.features, self.spectra):

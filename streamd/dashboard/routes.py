@@ -82,7 +82,7 @@ class _Api:
         feed = self._feed(request)
         live, _ = _held(feed.previous if "previous" in request.query_params else feed.map)
         headers = {"Content-Disposition": 'attachment; filename="map.fits"'} | _LIVE
-        content = fits_bytes(live.sheet(), feed.model.id, feed.options)
+        content = fits_bytes(live.sheet(), feed.model, feed.options)
         return StreamingResponse(content, media_type="application/fits", headers=headers)
 
     def _feed(self, request: Request) -> Feed:

@@ -85,7 +85,8 @@ def map_changes(live: LiveMap, columns: dict[int, Column], since: int) -> bytes:
     }
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 4)  # a Float32Array must start on a multiple of four
-    return b"".join([struct.pack("<I", len(text)), text, *(column.values[shown].astype("<f4") for _, column in fresh)])
+    values = (column.values[shown].astype("<f4", copy=False).tobytes() for _, column in fresh)
+    return b"".join([struct.pack("<I", len(text)), text, *values])
 
 
 def pixel(feed: Feed, live: LiveMap, number: int, column: Column, row: int) -> dict[str, Any]:
@@ -132,7 +133,8 @@ def _trace(trace: Trace) -> dict[str, Any]:
     axis = np.arange(len(values)) * trace.stride if trace.axis is None else trace.axis.astype(np.float64)
     size = -(-len(values) // _TRACE_BINS)
     bins = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
-    picked = np.unique([bins.argmin(axis=1), bins.argmax(axis=1)] + np.arange(len(bins)) * size)
+    starts = np.arange(len(bins)) * size
+    picked = np.unique(np.r_[0, starts + bins.argmin(axis=1), starts + bins.argmax(axis=1), len(values) - 1])
     x, y = ((1000 * (it - it.min()) / (np.ptp(it) or 1)).round().astype(int) for it in (axis[picked], values[picked]))
     verdict = trace.verdict and trace.verdict | {"probability": _plain(np.array(trace.verdict["probability"]))}
     span = float(axis.min()), float(axis.max())

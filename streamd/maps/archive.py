@@ -155,7 +155,10 @@ def _piece(frame: Frame, stored: dict[str, Stored]) -> Piece:
     telemetry = stored.pop("telemetry_bytes", None)
     texts = {"names": frame.names, "given_labels": frame.labels}
     arrays: dict[str, Rows] = {name: np.asarray(text, str) for name, text in texts.items() if text is not None}
-    return Piece(locate(frame.meta), next(iter(stored.values())).shape[0], arrays | stored, telemetry)
+    try:
+        return Piece(locate(frame.meta), next(iter(stored.values())).shape[0], arrays | stored, telemetry)
+    except InputError as error:
+        raise InputError(f"{frame.meta.get('file')}: {error}") from error
 
 
 def _write(job: Job, sheets: list[Sheet], progress: Progress) -> list[dict[str, Any]]:
@@ -171,14 +174,15 @@ def _write(job: Job, sheets: list[Sheet], progress: Progress) -> list[dict[str, 
 
 
 def _summary(sheet: Sheet) -> dict[str, Any]:
-    pieces = sheet.pieces.values()
-    flags = [name for name in sheet.names if name.endswith("flags")]
+    pieces, flags = sheet.pieces.values(), [name for name in sheet.names if name.endswith("flags")]
     flagged = (np.any([piece.arrays[name][:] for name in flags], axis=0).sum() for piece in pieces)
+    unknown = (np.sum(~it.arrays["classes_known"][:] & (it.arrays["classes_flags"][:] == 0)) for it in pieces)
     return {
         "scan": sheet.scan,
         "shape": sheet.shape,
         "spectra": sum(piece.rows for piece in pieces),
         "flagged": int(sum(flagged)),
+        "unknown": int(sum(unknown)) if "classes_known" in sheet.names else None,
         "missing_slits": sheet.shape[1] - len(pieces) if sheet.is_map else None,
         "velocity_zero": sheet.zero.velocity if sheet.zero else None,
     }

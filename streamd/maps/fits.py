@@ -13,8 +13,10 @@ import numpy as np
 from astropy.io import fits
 
 from streamd.maps.geometry import Geometry
+from streamd.maps.legend import legend
 from streamd.maps.quantities import unit
 from streamd.maps.sheet import QUIET_GAUSS, Layer, Sheet
+from streamd.pipeline.model import Model
 
 _BLOCK = 2880
 _OBSERVER = ("DSUN_OBS", "HGLN_OBS", "HGLT_OBS", "CRLN_OBS", "CRLT_OBS")
@@ -23,14 +25,14 @@ _SOLAR_POLE = erfa.s2c(*np.radians([286.13, 63.87]))  # ICRS; Seidelmann et al. 
 _IN_DATA_UNIT = ("continuum", "source0", "source1", "reconstruction_data")
 
 
-def fits_bytes(sheet: Sheet, model: str, options: Mapping[str, Any]) -> Iterator[bytes]:
+def fits_bytes(sheet: Sheet, model: Model, options: Mapping[str, Any]) -> Iterator[bytes]:
     """The file, a band at a time."""
     source = fits.Header.fromstring(sheet.header or "")
-    common = _common_header(sheet, source, {"MODEL": model, "OPTIONS": json.dumps(options), "SCAN": sheet.scan})
+    common = _common_header(sheet, source, {"MODEL": model.id, "OPTIONS": json.dumps(options), "SCAN": sheet.scan})
     yield fits.PrimaryHDU(header=common).header.tostring().encode()
     if sheet.geometry is not None:
         common.update(_wcs(sheet.geometry))
-    for name, layer in sheet.layers().items():
+    for name, layer in sheet.layers(legend(sheet, model)).items():
         header = common.copy() if layer.shape == sheet.shape else _without_wcs(common)
         header["EXTNAME"] = name.upper()
         given = source.get("BUNIT") if name.removesuffix("_error") in _IN_DATA_UNIT else None

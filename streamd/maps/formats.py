@@ -11,6 +11,7 @@ import numpy as np
 
 from streamd.errors import SettingError
 from streamd.maps.csv import write_blocks
+from streamd.maps.legend import legend
 from streamd.maps.quantities import unit
 from streamd.maps.sheet import Piece, Sheet
 from streamd.pipeline.model import Model
@@ -24,7 +25,7 @@ def write_fits(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Pat
     from streamd.maps.fits import fits_bytes  # astropy and matplotlib are slow to import, and a run needs one at most
 
     with path.open("wb") as file:
-        file.writelines(fits_bytes(sheet, model.id, options))
+        file.writelines(fits_bytes(sheet, model, options))
 
 
 def write_png(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Path) -> None:
@@ -44,8 +45,11 @@ def write_npz(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Path
         "geometry": sheet.geometry and sheet.geometry._asdict(),
         "velocity_zero": sheet.zero and sheet.zero._asdict(),
     }
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, layer in sheet.layers().items():
+    mostly_missing = sheet.is_map and len(sheet.pieces) < sheet.shape[1] / 4  # measured values hardly deflate
+    with zipfile.ZipFile(
+        path, "w", zipfile.ZIP_DEFLATED if mostly_missing else zipfile.ZIP_STORED, compresslevel=1
+    ) as archive:
+        for name, layer in sheet.layers(legend(sheet, model)).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 description = {"descr": layer.dtype.str, "fortran_order": False, "shape": layer.shape}
                 np.lib.format.write_array_header_1_0(member, description)

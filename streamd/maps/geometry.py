@@ -37,11 +37,14 @@ class Geometry(NamedTuple):
 
 
 def fit_geometry(places: Mapping[int, Place], height: int) -> Geometry | None:
-    """The even grid through the mean pointing of these columns, or None where they give no position and scale."""
+    """The even grid through the mean pointing of these columns, or None where they give no position and scale.
+
+    The exposures of a slit that stands still have no such grid either.
+    """
     known = {column: place for column, place in places.items() if None not in (place.x, place.y, place.scale)}
-    if not known:
+    first = next(iter(known.values()), None)
+    if first is None or (first.stares and len(places) > 1):
         return None
-    first = next(iter(known.values()))
     columns, x, y, scale = np.array([(column, it.x, it.y, it.scale) for column, it in known.items()]).T
     roll, step = first.roll or 0.0, first.step
     if step is None and len(known) > 1:

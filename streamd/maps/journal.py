@@ -45,7 +45,7 @@ def fingerprint(frame: Frame) -> int:
     for array in (frame.data, frame.features, frame.axis, frame.noise):
         if array is not None:
             array = np.ascontiguousarray(array)
-            checksum = zlib.crc32(array, zlib.crc32(f"{array.dtype}{array.shape}".encode(), checksum))
+            checksum = zlib.crc32(array.data, zlib.crc32(f"{array.dtype}{array.shape}".encode(), checksum))
     return checksum
 
 

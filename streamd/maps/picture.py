@@ -115,7 +115,7 @@ def _image(sheet: Sheet, values: np.ndarray, axes: Axes, **style: object) -> Non
     aspect = "equal" if 1 / 5 < np.ptp(x) / np.ptp(y) < 5 else "auto"
     style = {"origin": "lower", "extent": (*x, *y), "aspect": aspect, "interpolation": "nearest"} | style
     axes.imshow(values[:, first : last + 1], **style)  # type: ignore[arg-type]
-    axes.set_xlim(sorted(x))
+    axes.set_xlim(min(x), max(x))
     axes.ticklabel_format(useOffset=False)
     axes.locator_params(nbins=5)
 

@@ -26,6 +26,11 @@ class Place(NamedTuple):
     date: str | None = None
     file: str | None = None
 
+    @property
+    def stares(self) -> bool:
+        """Whether the slit stands still, so that frames follow one another in time and not across the Sun."""
+        return self.slits == 1
+
 
 NOWHERE = Place()
 

@@ -26,6 +26,8 @@ class Scans:
             self._loose.append(piece)
             return
         key = scan_key(piece.place, piece.rows)
+        if piece.place.stares:
+            slit = len(self._open.get(key, ()))
         if key not in self._open or slit in self._open[key]:
             self._open[key] = {}
             self._maps.append((self._open[key], header))
@@ -33,7 +35,7 @@ class Scans:
 
     def sheets(self) -> list[Sheet]:
         """A map for each scan, in the order that they began, and then whatever had no slit."""
-        sheets = [Sheet(it, next(iter(it.values())).place.slits or max(it) + 1, header) for it, header in self._maps]
+        sheets = [Sheet(it, max(it[max(it)].place.slits or 0, max(it) + 1), header) for it, header in self._maps]
         if loose := self._loose:
             heights, files = {piece.rows for piece in loose}, {piece.place.file for piece in loose}
             stacked = self._stack and len(heights) == 1 and loose[0].rows > 1 and len(files) == len(loose) > 1

@@ -109,12 +109,12 @@ class Sheet:
         bands = self._map_bands if self.is_map else self._list_bands
         return Layer(dtype, (*self.shape, *tail), partial(bands, name, dtype, tail))
 
-    def layers(self) -> dict[str, Layer]:
-        """Every array, and the frames' telemetry end to end with the size of each."""
-        layers = {name: self.layer(name) for name in self.names}
+    def layers(self, legend: Mapping[str, np.ndarray]) -> dict[str, Layer]:
+        """Every array, then those of `legend`, and the frames' telemetry end to end with the size of each."""
+        layers = {name: self.layer(name) for name in self.names} | {name: _joined([legend[name]]) for name in legend}
         if blobs := [piece.telemetry for piece in self.pieces.values() if piece.telemetry is not None]:
             sizes = np.array([blob.shape[0] for blob in blobs])
-            layers |= {"telemetry_bytes": joined(blobs), "telemetry_sizes": joined([sizes])}
+            layers |= {"telemetry_bytes": _joined(blobs), "telemetry_sizes": _joined([sizes])}
         return layers
 
     def _list_bands(self, name: str, dtype: np.dtype, tail: tuple[int, ...]) -> Iterator[np.ndarray]:
@@ -130,7 +130,7 @@ class Sheet:
             yield band
 
 
-def joined(arrays: Sequence[Rows]) -> Layer:
+def _joined(arrays: Sequence[Rows]) -> Layer:
     """Arrays of one dtype, end to end."""
     shape = (sum(array.shape[0] for array in arrays), *arrays[0].shape[1:])
     return Layer(arrays[0].dtype, shape, lambda: (array[:] for array in arrays))

@@ -58,6 +58,7 @@ def _print_scans(scans: list[dict[str, Any]]) -> None:
         "scan": "scan",
         "spectra": "spectra",
         "flagged": "flagged",
+        "unknown": "unknown",
         "missing_slits": "missing slits",
         "velocity_zero": "quiet Sun, km/s",
     }

@@ -83,7 +83,7 @@ export class Panel {
   #drawAxes(context, { x, y }, view) {
     const { left, top, width, height } = this.box;
     const [x0, x1, y0, y1] = [x.at(view.x0), x.at(view.x1), y.at(view.y0), y.at(view.y1)];
-    Object.assign(context, { fillStyle: colour("soft"), font: "10.5px system-ui, sans-serif", textAlign: "center" });
+    Object.assign(context, { fillStyle: colour("soft"), font: "10.5px Inter, system-ui, sans-serif", textAlign: "center" });
     for (const tick of ticks(x0, x1, width / 55, x.smallest)) {
       const at = left + ((tick - x0) / (x1 - x0)) * width;
       context.fillRect(at - 0.5, top + height, 1, 4);

@@ -29,7 +29,7 @@ function layout(stokes) {
   return {
     margin: { l: 46, r: 6, t: 22, b: 36 },
     title: { text: `<b>Stokes ${stokes}</b>`, x: 0, xref: "paper", font: { size: 12.5, color: colour("text") } },
-    font: { family: "system-ui, sans-serif", size: 10.5, color: colour("soft") },
+    font: { family: "Inter, system-ui, sans-serif", size: 10.5, color: colour("soft") },
     xaxis: { ...axis, title: { text: "wavelength (Å)", standoff: 4 }, tickformat: "~f", hoverformat: ".3f" },
     yaxis: { ...axis, hoverformat: ".4~g" },
     paper_bgcolor: "transparent",

@@ -11,10 +11,9 @@ function svg(tag, attributes) {
 /** The kind of row, its heading, and the line under that. */
 function wording({ number: row, verdict }) {
   if (!verdict) return ["plain", "", ""];
-  if (verdict.probability === null) return ["flagged", "Flagged", `row ${number(row)} · flat or not finite`];
-  const probability = `${(100 * verdict.probability).toFixed(1)}%`;
-  if (!verdict.known) return ["unknown", "Unknown", `row ${number(row)} · nearest ${verdict.label}, ${probability}`];
-  return ["known", verdict.label, `row ${number(row)} · ${probability}`];
+  if (verdict.probability === null) return ["flagged", "Flagged", `flat or not finite · row ${number(row)}`];
+  if (!verdict.known) return ["unknown", "Unknown", `nearest ${verdict.label} · row ${number(row)}`];
+  return ["known", verdict.label, `${(100 * verdict.probability).toFixed(1)}% · row ${number(row)}`];
 }
 
 function traceRow(trace) {
