@@ -1,24 +1,23 @@
 """What `streamd lanes` writes of a gel: its densitograms, its bands, and both drawn over the photograph."""
 
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from streamd.atomic import replacing
-from streamd.features.peaks import areas, find_peaks
 from streamd.maps.csv import write_csv
-from streamd.spectra.preprocessing import pedestal
 from streamd.spectra.readers.gels import POINTS, Gel
+from streamd.spectra.readers.gels.evidence import background
 
 _FILES = ("overlay.png", "traces.csv", "bands.csv")
-_WIDEST = 2.5  # lane widths; what is thicker is a smear
+_THICKEST = 2.5  # lane widths; what is thicker is a smear
 _ABOVE_NOISE = 6
 _FAINTEST = 0.02  # of the gel's tallest band
-_FWHM = 2.355
 _SIDE = 1400  # pixels, of the overlay's longer side
 _LANE, _BAND = "#ff9500", "#f0148c"  # neither is the colour of a stain
 
@@ -39,10 +38,17 @@ def find_bands(gel: Gel) -> list[Bands]:
     smooth = ndimage.gaussian_filter1d(gel.traces, blur, mode="nearest")
     lag = max(1, round(2 * blur))
     noise = np.median(np.abs(np.diff(smooth[:, ::lag], 2)))  # most of a gel has no band
-    above = smooth - pedestal(smooth, min(_WIDEST * width * pixel / POINTS, 0.5))
-    least = max(_ABOVE_NOISE * noise, _FAINTEST * above.max())
-    found = [peaks[peaks[:, 1] >= least] for peaks in map(find_peaks, above)]
-    return [Bands(peaks[:, 0], peaks[:, 1], _FWHM * peaks[:, 2], areas(peaks)) for peaks in found]
+    above = smooth - background(smooth.T, _THICKEST * width * pixel).T
+    return [_bands(trace, max(_ABOVE_NOISE * noise, _FAINTEST * above.max())) for trace in above]
+
+
+def _bands(trace: np.ndarray, least: float) -> Bands:
+    """A band reaches to the valleys beside it. Its middle is taken half way up, as its top may be saturated."""
+    tops, found = signal.find_peaks(trace, prominence=least, width=0)
+    valleys = np.array([0, *(top + trace[top:after].argmin() for top, after in pairwise(tops)), len(trace)])
+    reach = np.clip(tops + found["widths"] * [[-2], [2]], valleys[:-1], valleys[1:]).astype(int)
+    left, right = np.maximum(found["left_ips"], reach[0]), np.minimum(found["right_ips"], reach[1])
+    return Bands((left + right) / 2, trace[tops], right - left, np.diff(np.r_[0, trace.cumsum()][reach], axis=0)[0])
 
 
 def write_gel(folder: Path, gel: Gel, bands: list[Bands], source: Path) -> list[Path]:

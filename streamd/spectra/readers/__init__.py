@@ -7,6 +7,7 @@ import os
 import pkgutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -73,16 +74,22 @@ def _found(root: Path, files: list[Path], options: ReadOptions, in_classes: bool
 
 
 def _frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
-    """A reader says what is wrong, and this says with which file."""
-    try:
-        if path.stat().st_size == 0:
-            raise FileError("the file is empty")
+    with reading(path):
         for frame in pkgutil.resolve_name(str(reader_of(path)))(path, options):
             for role in ROLES:
                 if (wanted := options.column(role)) and getattr(frame, role) is None:
                     raise SettingError(f"--{role} {wanted} is not a file, `folders`, `files` or a column of {path}")
             frame.meta["file"] = path.name
             yield frame
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A reader says what is wrong, and this says with which file."""
+    try:
+        if path.stat().st_size == 0:
+            raise FileError("the file is empty")
+        yield
     except (FileError, InputError) as error:
         raise FileError(f"{path}: {error}") from error
     except OSError as error:
@@ -90,11 +97,14 @@ def _frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
 
 
 def _number_repeats(frames: Iterator[Frame]) -> Iterator[Frame]:
-    """A raster that is repeated keeps its id in the files. Each pass gets its own, so that none overwrites another."""
+    """A raster that is repeated keeps its id in the files. Each pass gets its own, so that none overwrites another.
+
+    A slit that stands still is no raster: its frames are one series in time.
+    """
     last: dict[str, tuple[int, str]] = {}
     repeats: Counter[str] = Counter()
     for frame in frames:
-        if "slit" in frame.meta:
+        if "slit" in frame.meta and frame.meta.get("slits") != 1:
             scan, slit, date = frame.meta["scan"], frame.meta["slit"], frame.meta.get("date", "")
             if scan in last and slit <= last[scan][0] and (not date or date > last[scan][1]):
                 repeats[scan] += 1

@@ -28,7 +28,7 @@ READERS = {
 }
 """Each reader, which is imported when first needed, and the suffixes that it takes."""
 
-_NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|labels\.\w+$|__MACOSX$", re.IGNORECASE)
+_NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|labels\.\w+$|__MACOSX$|.*\.lanes$", re.IGNORECASE)
 
 
 def reader_of(path: Path) -> str | None:

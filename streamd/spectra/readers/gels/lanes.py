@@ -3,54 +3,87 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from streamd.errors import FileError
-from streamd.spectra.readers.gels.spots import Spots, find_spots
-from streamd.spectra.readers.gels.view import View
+from streamd.spectra.readers.gels.spots import ABOVE_NOISE, Spots, find_spots
+from streamd.spectra.readers.gels.view import Trial, View
+from streamd.spectra.readers.gels.wells import choose, pile_up, summits
 
-_CLEAR = 0.15  # of the usual lane's contrast: enough for a lane anywhere
-_FAINT = 0.05  # enough for one in step with its neighbours
-_ABOVE_NOISE = 2.5
 _LEANS = (np.linspace(-0.22, 0.22, 45), np.linspace(-0.2, 0.2, 21), np.linspace(-0.08, 0.08, 17))
+_SHAPELY = 0.2  # the least share of the spots' contrast that has a band's shape; print and grain have under 0.1
+_SPECK = 9  # pixels; narrower spots are dust, unless they line up
+_SURE = 0.7  # the share of the spots' weight that lies in line; strewn at random, about 0.6 does
 
 
 @dataclass(frozen=True)
 class Course:
-    """Where the lanes run in a View. along: (points,). across: (lanes, points)."""
+    """Where the lanes run in a View. along: (points,). across: (lanes, points).
 
+    doubtful: whether much that looks like a band lies between the lanes.
+    """
+
+    view: View
     along: np.ndarray
     across: np.ndarray
     width: float
+    doubtful: bool
 
 
-def best_view(views: list[View]) -> tuple[View, Spots]:
-    """The one whose spots have most weight, once their shapes are looked at."""
+def find_lanes(trials: list[Trial], count: int | None, points: int) -> Course:
+    """Takes the View whose score is best borne out by spots that have a band's shape and lie in line with others."""
+    seen = [(score, view, find_spots(view)) for score, view in trials]
+    readings = [_Reading(score, view, spots) for score, view, spots in seen if _has_bands(view, spots, count)]
+    if not readings:
+        raise _no_lanes()
+    return max(readings, key=_Reading.merit).course(count, points)
 
-    def merit(trial: tuple[View, Spots]) -> float:
-        view, spots = trial
-        return view.prior * (spots.weight**0.75).sum()
 
-    return max(((view, find_spots(view)) for view in views), key=merit)
+def _no_lanes() -> FileError:
+    return FileError("no lanes were found in it; if it shows a gel, give --crop, and --lanes, --bands or --direction")
 
 
-def find_lanes(view: View, spots: Spots, count: int | None, points: int) -> Course:
-    if spots.weight.max(initial=0) < _ABOVE_NOISE * view.noise:
-        raise FileError("no lanes were found in it; if it shows a gel, give --crop, and --bands or --direction")
-    lean = _Lean(spots, view)
-    places = spots.across - lean.shift(spots.across, spots.along)
-    centres = _choose(spots, places, view, count)
-    near = np.abs(places - centres[:, None]) < 0.5 * view.width
-    weights = near * spots.weight
-    good = weights.max(axis=0) > 0.1 * np.median(weights.max(axis=1)[weights.any(axis=1)])
-    along = np.linspace(*_ends(view, spots, good, centres), points)
-    across = [
-        centre + _wander(spots.along, places - centre, weight, along, view)
-        for centre, weight in zip(centres, weights, strict=True)
-    ]
-    straight = np.array(across)
-    bent = straight + lean.shift(straight + lean.shift(straight, along), along)
-    return Course(along, bent, float(np.average(spots.width[good], weights=spots.weight[good])))
+def _has_bands(view: View, spots: Spots, count: int | None) -> bool:
+    shapely = spots.weight @ spots.weight > _SHAPELY * (spots.lenient @ spots.lenient)
+    return spots.weight.max(initial=0) >= ABOVE_NOISE * view.noise and (shapely or count is not None)
+
+
+class _Reading:
+    """The spots of one View, with the lanes' common lean taken out."""
+
+    def __init__(self, score: float, view: View, spots: Spots) -> None:
+        self._score, self._view, self._spots, self._lean = score, view, spots, _Lean(spots, view)
+        self._places = spots.across - self._lean.shift(spots.across, spots.along)
+        lines = summits(pile_up(self._places, spots.weight, view), view)
+        self._in_line = np.exp(-((np.abs(self._places - lines[:, None]).min(axis=0) / (0.15 * view.width)) ** 2))
+
+    def merit(self) -> float:
+        """Seen the wrong way, bands are strewn evenly, and few are in line."""
+        return self._score * self._view.prior * (self._spots.weight**0.75 @ self._in_line)
+
+    def course(self, count: int | None, points: int) -> Course:
+        view, spots, places = self._view, self._spots, self._places
+        centres = choose(spots, places, view, self._strip, count)
+        weights = (np.abs(places - centres[:, None]) < 0.5 * view.width) * spots.weight
+        weights /= np.median(weights.max(axis=1)[weights.any(axis=1)])
+        good = weights.max(axis=0) > 0.1
+        if count is None and view.width < _SPECK and good.sum() < 2 * len(centres):
+            raise _no_lanes()
+        along = np.linspace(*_ends(view, spots, good, centres), points)
+        across = [
+            centre + _wander(spots.along, places - centre, weight, along, view)
+            for centre, weight in zip(centres, weights, strict=True)
+        ]
+        width = float(np.average(spots.width[good], weights=spots.weight[good]))
+        doubtful = bool(np.average(self._in_line, weights=spots.weight**0.75) < _SURE)
+        return Course(view, along, self._lean.bend(np.array(across), along), width, doubtful)
+
+    def _strip(self, centre: float) -> np.ndarray:
+        spots, width = self._spots, self._view.width
+        plain = spots.along[spots.abreast & (spots.weight > 0.1 * spots.weight[spots.abreast].max())]
+        rows = np.arange(plain.min() - width, plain.max() + width)[:, None]
+        where = np.broadcast_arrays(rows, self._lean.bend(centre + np.linspace(-0.8, 0.8, 15) * width, rows))
+        return ndimage.map_coordinates(self._view.picture, where, order=1, mode="nearest")
 
 
 class _Lean:
@@ -69,90 +102,30 @@ class _Lean:
         x, y = across - self._middle[0], along - self._middle[1]
         return y * (slope + fan * x / self._breadth + bow * y / self._length)
 
+    def bend(self, places: np.ndarray, along: np.ndarray) -> np.ndarray:
+        """From places in straightened lanes back to the picture."""
+        return places + self.shift(places + self.shift(places, along), along)
+
     def _sharpness(self, kind: int, amount: float, spots: Spots, view: View) -> float:
         self._amounts[kind] = amount
-        pile = _pile(spots.across - self.shift(spots.across, spots.along), spots.weight, view)
+        pile = pile_up(spots.across - self.shift(spots.across, spots.along), spots.weight, view)
         return float(pile @ pile) * (1 - 0.6 * np.abs(self._amounts).sum())  # few spots can line up by chance
 
 
-def _pile(places: np.ndarray, weights: np.ndarray, view: View) -> np.ndarray:
-    """The spots' weights, summed along the run, with a pixel to spare at either end."""
-    breadth = view.picture.shape[1]
-    counts = np.histogram(places + 1, breadth + 2, (-0.5, breadth + 1.5), weights=weights**0.75)[0]
-    return ndimage.gaussian_filter1d(counts, view.width / 7, mode="constant")
-
-
-def _choose(spots: Spots, places: np.ndarray, view: View, count: int | None) -> np.ndarray:
-    """The lanes' centres, from left to right."""
-    pile = np.pad(_pile(places, spots.weight, view), 1)
-    centres = signal.find_peaks(pile, distance=max(1, 0.8 * view.width))[0] - 2.0
-    members = np.abs(places - centres[:, None]) < 0.3 * view.width
-    brightest, strength = (members * spots.weight).max(axis=1), np.sqrt(members @ spots.weight**2)
-    usual = brightest.max()
-    for _ in range(4):
-        usual = np.median(brightest[brightest >= _CLEAR * usual])
-    visible = strength >= _ABOVE_NOISE * view.noise
-    clear = _spaced(centres, pile[centres.astype(int) + 2] * (visible & (strength >= _CLEAR * usual)), view.width)
-    between = (centres > centres[clear].min()) & (centres < centres[clear].max())
-    forgiven = between & ((members * spots.lenient).max(axis=1) >= max(_CLEAR * usual, _ABOVE_NOISE * view.noise))
-    chosen = _in_step(centres, clear, forgiven | (visible & (strength >= _FAINT * usual)), view.width)
-    if count is None or count == chosen.sum():
-        return centres[chosen]
-    if count < chosen.sum():
-        return np.sort(centres[np.argsort(-strength * chosen)[:count]])
-    return _make_up(centres, chosen, strength, count, view)
-
-
-def _pitch(centres: np.ndarray, width: float) -> float:
-    """The distance from one well to the next, some of which may be empty."""
-    gaps = np.diff(centres)
-    close = gaps[gaps < 2.2 * width]
-    return float(np.median(close)) if len(close) else 1.4 * width
-
-
-def _spaced(centres: np.ndarray, merit: np.ndarray, width: float) -> np.ndarray:
-    """Those with merit, less any that crowds a better one."""
-    room, kept = 0.68 * _pitch(centres[merit > 0], width), np.zeros(len(centres), bool)
-    for lane in np.argsort(-merit)[: np.count_nonzero(merit)]:
-        kept[lane] = (np.abs(centres[kept] - centres[lane]) >= room).all()
-    return kept
-
-
-def _in_step(centres: np.ndarray, clear: np.ndarray, faint: np.ndarray, width: float) -> np.ndarray:
-    """The clear lanes, and the faint ones that lie a pitch from another lane."""
-    pitch, chosen = _pitch(centres[clear], width), clear.copy()
-    for lane in [*np.flatnonzero(faint), *np.flatnonzero(faint)[::-1]]:
-        chosen[lane] |= abs(np.abs(centres[chosen] - centres[lane]).min() / pitch - 1) < 0.2
-    return chosen
-
-
-def _make_up(centres: np.ndarray, chosen: np.ndarray, strength: np.ndarray, count: int, view: View) -> np.ndarray:
-    """The user counts more lanes than were seen: they are the empty wells between those, and then the wells beside."""
-    lanes, pitch = centres[chosen].tolist(), _pitch(centres[chosen], view.width)
-    while len(lanes) < count:
-        gaps = np.diff(lanes)
-        between = [lanes[i] + gap / round(gap / pitch) for i, gap in enumerate(gaps) if gap > 1.5 * pitch]
-        beside = [x for x in (lanes[-1] + pitch, lanes[0] - pitch) if 0 <= x < view.picture.shape[1]]
-        if not (free := between or beside):
-            raise FileError(f"there is room for {len(lanes)} lanes like those found, not {count}; try --crop")
-        lanes = sorted([*lanes, max(free, key=lambda x: strength[np.abs(centres - x) < 0.3 * pitch].sum())])
-    return np.array(lanes)
-
-
 def _wander(along: np.ndarray, offsets: np.ndarray, weights: np.ndarray, at: np.ndarray, view: View) -> np.ndarray:
-    """How one lane strays from the common course: its spots' offsets, smoothed along the run."""
-    if not weights.any():
-        return np.zeros(len(at))
+    """How one lane strays from the common course: its spots' offsets, smoothed. Faint spots pull it little."""
     mine, knots = weights > 0, np.linspace(at[0], at[-1], 64)
-    pull = np.exp(-0.5 * ((knots[:, None] - along[mine]) / (0.08 * len(view.picture))) ** 2) + 0.003
-    pull = pull * np.sqrt(weights[mine]) * (weights[mine] > 0.1 * weights.max())
-    return np.interp(at, knots, pull @ offsets[mine] / pull.sum(axis=1))
+    pull = np.exp(-0.5 * ((knots[:, None] - along[mine]) / (0.08 * len(view.picture))) ** 2) + 0.03
+    pull = pull * weights[mine]
+    return np.interp(at, knots, pull @ offsets[mine] / (pull.sum(axis=1) + 0.2))
 
 
 def _ends(view: View, spots: Spots, good: np.ndarray, centres: np.ndarray) -> tuple[float, float]:
     """From the first and last bands out to the gel's ends, where the light changes abruptly, or the picture's."""
     reach = 0.75 * view.width
-    level = np.quantile(view.picture[:, max(0, round(centres[0] - reach)) : round(centres[-1] + reach) + 1], 0.25, axis=1)
+    level = np.quantile(
+        view.picture[:, max(0, round(centres[0] - reach)) : round(centres[-1] + reach) + 1], 0.25, axis=1
+    )
     jump = max(0.12 * np.median(spots.weight[good]), 3 * view.noise)
     steps = np.flatnonzero(np.abs(level[4:] - level[:-4]) > jump) + 2
     first, last = spots.along[good].min() - reach, spots.along[good].max() + reach

@@ -32,6 +32,14 @@ class Photograph:
         total *= 255 / self.white / len(channels)
         return Image.fromarray(total)
 
+    def shown(self, side: int) -> Image.Image:
+        """In colour, with a longer side of this many pixels. More than 8 bits are stretched to the range in use."""
+        pixels = self.pixels
+        size = np.ceil(np.multiply(pixels.shape[1::-1], side) / max(pixels.shape[:2])).astype(int).tolist()
+        if pixels.dtype != np.uint8:
+            pixels = ((pixels - np.float32(pixels.min())) * (255 / (float(np.ptp(pixels)) or 1))).astype(np.uint8)
+        return Image.fromarray(pixels.squeeze()).resize(size, Image.Resampling.BILINEAR, reducing_gap=1).convert("RGB")
+
 
 def open_photograph(path: Path) -> Photograph:
     try:

@@ -8,10 +8,12 @@ from scipy import ndimage
 from streamd.spectra.readers.gels.evidence import background, contrast, sliding
 from streamd.spectra.readers.gels.view import View
 
+ABOVE_NOISE = 2.5  # the least contrast that is believed, in standard deviations
+
 _WIDTHS = np.array([0.6, 0.72, 0.85, 1, 1.2, 1.4])  # a ladder is often narrower than the samples beside it
 _MOST_SPOTS = 4000
 _DOUBTFUL = 0.1  # the misfit at which a spot counts half
-_BENDS = {0: (-0.07, 0.07), 1: (-0.18, -0.09, 0.09, 0.18), 2: (-0.5, -0.25, 0.25, 0.5)}
+_STEPS = ((1, 0.14), (0, 0.07), (2, 0.35), (3, 0.13), (1, 0.07), (2, 0.17))  # in shift, slant, smile and shear
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Spots:
 
     weight: a spot's contrast, discounted for a poor shape or an unlikely place.
     lenient: the same, but forgiving a shape that dust may have spoilt.
+    abreast: whether it lies along the stretch that has the plain bands, as wells and lettering do not.
     """
 
     across: np.ndarray
@@ -27,6 +30,7 @@ class Spots:
     width: np.ndarray
     weight: np.ndarray
     lenient: np.ndarray
+    abreast: np.ndarray
 
 
 def find_spots(view: View) -> Spots:
@@ -46,8 +50,10 @@ def find_spots(view: View) -> Spots:
     parted = np.minimum(1, 5 * strength / height)  # a dent in a dye front is no gap between lanes
     strength = strength * parted * np.minimum(1, widest / 0.8) ** 2 * _inside(view, across, along)
     shapely, lenient = (1 / (1 + (misfit / doubtful) ** 6) for doubtful in (_DOUBTFUL, 2 * _DOUBTFUL))
-    strength *= _on_gel(view, along, view.picture[along, across], height, strength * shapely)
-    return Spots(across.astype(float), along.astype(float), 0.85 * width * widest, strength * shapely, strength * lenient)
+    strength *= _on_gel(view, across, along, height, strength * shapely)
+    beyond = _beyond(along, strength * shapely) / width
+    strength *= 0.2 + 0.8 / (1 + (2 * beyond) ** 4)
+    return Spots(1.0 * across, 1.0 * along, 0.85 * width * widest, strength * shapely, strength * lenient, beyond < 0.5)
 
 
 def _inside(view: View, across: np.ndarray, along: np.ndarray) -> np.ndarray:
@@ -57,15 +63,30 @@ def _inside(view: View, across: np.ndarray, along: np.ndarray) -> np.ndarray:
     return np.minimum(1, ends) ** 2 * ((x >= 0) & (x < view.size[0]) & (y >= 0) & (y < view.size[1]))
 
 
-def _on_gel(view: View, along: np.ndarray, level: np.ndarray, height: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Discounts what lies before or after the plain bands, as wells do, or below the gel's level, as glare does."""
+def _on_gel(view: View, across: np.ndarray, along: np.ndarray, height: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Discounts a spot on ground far below the gel's, as in glare, or level with ground far above, as in a caption."""
+    if not weight.any():
+        return weight
+    down, right = view.width * np.mgrid[-0.6:0.6:7j, -1.5:1.5:15j].reshape(2, -1, 1)
+    ground = np.median(
+        ndimage.map_coordinates(view.picture, (along + down, across + right), order=0, mode="nearest"), 0
+    )
+    level, scale = view.picture[along, across], np.average(weight, weights=weight)
+    floor, usual = (
+        np.quantile(values, share, weights=weight, method="inverted_cdf")
+        for values, share in ((level - height, 0.2), (ground, 0.5))
+    )
+    sunk = (floor - np.minimum(level, ground)).clip(0) / (0.5 * height + 0.5 * scale)
+    raised = (ground - usual).clip(0) / scale * (level - ground < 0.15 * height)
+    return 1 / (1 + sunk**4 + (2 * raised) ** 4)
+
+
+def _beyond(along: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """How far each spot lies before or after the plain bands."""
     if not weight.any():
         return weight
     first, last = np.quantile(along, (0.02, 0.98), weights=weight**2, method="inverted_cdf")
-    floor = np.quantile(level - height, 0.2, weights=weight, method="inverted_cdf")
-    beyond = np.maximum(first - along, along - last).clip(0) / view.width
-    sunk = (floor - level).clip(0) / (height + 0.5 * np.average(weight, weights=weight))
-    return (0.2 + 0.8 / (1 + (2 * beyond) ** 4)) / (1 + sunk**4)
+    return np.maximum(first - along, along - last).clip(0)
 
 
 def _summits(least: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
@@ -85,15 +106,16 @@ def _misfit(view: View, across: np.ndarray, along: np.ndarray, widths: np.ndarra
     x, y, size = (each[:, None, None] for each in (across, along, widths))
 
     def misfit(bends: np.ndarray) -> np.ndarray:
-        shift, slant, smile = bends[..., None, None]
-        places = np.broadcast_arrays(y + down + size * (slant * right + smile * right**2), x + size * (right + shift))
+        shift, slant, smile, shear = bends[..., None, None]
+        places = y + down + size * (slant * right + smile * right**2), x + size * (right + shift) + shear * down
         return _residual(ndimage.map_coordinates(view.picture, places, order=1, mode="nearest"))
 
-    bends = np.zeros((len(_BENDS), len(across)))
+    bends = np.zeros((4, len(across)))
     best = misfit(bends)
-    for kind, steps in _BENDS.items():
-        for step in steps:
-            trial = np.where(np.arange(len(_BENDS))[:, None] == kind, step, bends)
+    for kind, step in _STEPS:
+        start = bends
+        for sign in (-1, 1):
+            trial = start + sign * step * np.eye(4)[kind, :, None]
             new = misfit(trial)
             bends, best = np.where(new < best, trial, bends), np.minimum(new, best)
     return np.sqrt(np.maximum(best**2 - 0.5 * view.noise**2, 0))

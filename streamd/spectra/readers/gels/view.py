@@ -43,12 +43,16 @@ class View:
         return (np.tensordot(self.matrix, centred, 1).T + (np.array(self.size) - 1) / 2).T
 
 
-def find_views(grey: Image.Image, direction: str | None, bands: str | None, lanes: int | None) -> list[View]:
+Trial = tuple[float, View]
+"""How many bands a View seems to have, and the View."""
+
+
+def find_views(grey: Image.Image, direction: str | None, bands: str | None, lanes: int | None) -> list[Trial]:
     """Tries both directions, both kinds of band and every width, and gives the few that explain the most bands."""
     shrink = np.sqrt(grey.width * grey.height) / _SIDE
+    if min(grey.size) < 16 * max(shrink, 1):
+        raise FileError(f"{grey.width} by {grey.height} pixels is too small or too narrow to hold a lane")
     small = grey.resize((round(grey.width / shrink), round(grey.height / shrink)), Image.Resampling.BILINEAR)
-    if min(small.size) < 16:
-        raise FileError("it is too narrow to hold a lane")
     smooth = ndimage.gaussian_filter(np.asarray(small), 0.7)
     noise, tilt = noise_of(smooth), _tilt(smooth)
     rotation = np.array([[np.cos(tilt), -np.sin(tilt)], [np.sin(tilt), np.cos(tilt)]])
@@ -64,7 +68,7 @@ def find_views(grey: Image.Image, direction: str | None, bands: str | None, lane
             scores = np.array([_score(picture, view.width, noise) * view.prior for view in views])
             trials += [(scores[i - 1], views[i - 1]) for i in signal.find_peaks(np.r_[-1, scores, -1], distance=3)[0]]
     trials.sort(key=lambda trial: -trial[0])
-    return [view for score, view in trials[:4] if score >= 0.5 * trials[0][0]]
+    return [trial for trial in trials[:4] if trial[0] >= 0.5 * trials[0][0]]
 
 
 def _score(picture: np.ndarray, width: float, noise: float) -> float:
