@@ -10,6 +10,8 @@ EXTRACTORS = {
     "hermite": "streamd.features.hermite:Hermite",
     "zones": "streamd.features.graphs:GraphExtractor",
     "fft": "streamd.features.graphs:GraphExtractor",
+    "fft_real": "streamd.features.graphs:GraphExtractor",
+    "recircular": "streamd.features.graphs:GraphExtractor",
     "dwt": "streamd.features.graphs:GraphExtractor",
     "peaks": "streamd.features.peaks:Peaks",
 }

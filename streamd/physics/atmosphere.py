@@ -4,9 +4,12 @@ The kernels' *state* is chosen so that the spectrum is nearly linear in it, abov
 the longitudinal field, and Q and U the square of the transverse one. A least-squares step then lands where it aims.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
+
+from streamd.jit import inline, kernel
 
 LONGITUDINAL, SQUARE, AZIMUTH, VELOCITY, WIDTH, OPACITY, DAMPING, CONTINUUM, SOURCE, FILLING = range(10)
 """The state: kG; the transverse field squared, kG²; radians; km/s; the logarithms of the Doppler width, the opacity
@@ -15,6 +18,12 @@ and (damping + DAMPING_OFFSET); S0 + S1; S1; and the share of the light that is 
 SIZE = 10
 DAMPING_OFFSET = 0.2
 LEAST_SQUARE = 1e-6  # a field has no direction at zero, so the transverse one stays above 1 G
+
+# Bounds on the state, with intensities in units of the spectrum's brightness.
+LOWEST = np.array([-8, LEAST_SQUARE, -np.inf, -30, np.log(0.005), np.log(0.1), np.log(DAMPING_OFFSET), 0, -20, 0.01])
+HIGHEST = np.array([8, 64, np.inf, 30, np.log(0.6), np.log(1000), np.log(5 + DAMPING_OFFSET), 20, 20, 1])
+STRIDE = np.array([1, 3, 3, 2, 0.4, 1, 0.7, 0.3, 0.4, 0.4])
+"""About how far each entry of the state can move while the spectrum stays linear in it."""
 
 PARAMETERS = (
     "strength",
@@ -27,6 +36,7 @@ PARAMETERS = (
     "source0",
     "source1",
 )
+QUANTITIES = (*PARAMETERS, "filling", "longitudinal", "transverse", "continuum")
 
 Atmospheres = Mapping[str, np.ndarray]
 """Arrays by the names in PARAMETERS, in gauss, degrees, km/s and Å, and optionally `filling`."""
@@ -54,49 +64,73 @@ def to_state(atmospheres: Atmospheres, mu: float = 1) -> np.ndarray:
 
 
 def from_state(state: np.ndarray, mu: float = 1) -> dict[str, np.ndarray]:
-    """The inverse of `to_state`, with the two components of the field and the continuum besides."""
-    rows = state.T
-    longitudinal, transverse = 1000 * rows[LONGITUDINAL], 1000 * np.sqrt(rows[SQUARE])
-    return {
-        "strength": np.hypot(longitudinal, transverse),
-        "inclination": np.degrees(np.arctan2(transverse, longitudinal)),
-        "azimuth": np.degrees(rows[AZIMUTH]) % 180,
-        "velocity": rows[VELOCITY],
-        "doppler_width": np.exp(rows[WIDTH]),
-        "opacity": np.exp(rows[OPACITY]),
-        "damping": np.maximum(np.exp(rows[DAMPING]) - DAMPING_OFFSET, 0),
-        "source0": rows[CONTINUUM] - rows[SOURCE],
-        "source1": rows[SOURCE] / mu,
-        "filling": rows[FILLING],
-        "longitudinal": longitudinal,
-        "transverse": transverse,
-        "continuum": rows[CONTINUUM],
-    }
+    """The inverse of `to_state`, by the names in QUANTITIES."""
+    return dict(zip(QUANTITIES, quantities(state, float(mu)), strict=True))
 
 
-def errors(state: np.ndarray, covariance: np.ndarray, mu: float = 1) -> dict[str, np.ndarray]:
-    """One standard deviation of each parameter, from the state's covariance, (n, SIZE, SIZE)."""
+@kernel
+def quantities(state: np.ndarray, mu: float) -> np.ndarray:
+    """Float32 (QUANTITIES, n)."""
+    result = np.empty((len(QUANTITIES), len(state)), np.float32)
+    for row, at in enumerate(state):
+        longitudinal, transverse = 1000 * at[LONGITUDINAL], 1000 * math.sqrt(at[SQUARE])
+        values = (
+            math.hypot(longitudinal, transverse),
+            math.degrees(math.atan2(transverse, longitudinal)),
+            math.degrees(at[AZIMUTH]) % 180,
+            at[VELOCITY],
+            math.exp(at[WIDTH]),
+            math.exp(at[OPACITY]),
+            abs(math.exp(at[DAMPING]) - DAMPING_OFFSET),
+            at[CONTINUUM] - at[SOURCE],
+            at[SOURCE] / mu,
+            at[FILLING],
+            longitudinal,
+            transverse,
+            at[CONTINUUM],
+        )
+        for k, value in enumerate(values):
+            result[k, row] = value
+    return result
 
-    def of(first: int, a: np.ndarray | float, second: int = 0, b: np.ndarray | float = 0) -> np.ndarray:
-        """That of a * state[first] + b * state[second]."""
-        spread = a * a * covariance[:, first, first] + b * b * covariance[:, second, second]
-        return np.sqrt(np.abs(spread + 2 * a * b * covariance[:, first, second]))
 
-    rows = state.T
-    longitudinal = rows[LONGITUDINAL]
-    # A root is steep near zero, so its slope is taken over the error bar and not at the point.
-    transverse = np.sqrt(rows[SQUARE] + of(SQUARE, 0.25))
-    field = np.hypot(longitudinal, transverse)
-    inclination = of(LONGITUDINAL, -transverse, SQUARE, longitudinal / (2 * transverse)) / field**2
-    return {
-        "strength": 1000 * of(LONGITUDINAL, longitudinal, SQUARE, 0.5) / field,
-        "inclination": np.minimum(np.degrees(inclination), 90),
-        "azimuth": np.minimum(np.degrees(of(AZIMUTH, 1)), 90),
-        "velocity": of(VELOCITY, 1),
-        "doppler_width": of(WIDTH, np.exp(rows[WIDTH])),
-        "opacity": of(OPACITY, np.exp(rows[OPACITY])),
-        "damping": of(DAMPING, np.exp(rows[DAMPING])),
-        "source0": of(CONTINUUM, 1, SOURCE, -1),
-        "source1": of(SOURCE, 1 / mu),
-        "filling": of(FILLING, 1),
-    }
+@kernel
+def errors(state: np.ndarray, covariance: np.ndarray, mu: float) -> np.ndarray:
+    """One standard deviation of each parameter and of the filling factor: float32 (SIZE, n).
+
+    `covariance` is the lower triangle of the state's, (n, SIZE, SIZE).
+    """
+    result = np.empty((SIZE, len(state)), np.float32)
+    for row, at in enumerate(state):
+        c, longitudinal = covariance[row], at[LONGITUDINAL]
+        # A root is steep near zero, so its slope is taken over the error bar and not at the point.
+        transverse = math.sqrt(at[SQUARE] + _error(c, SQUARE) / 4)
+        field = math.hypot(longitudinal, transverse)
+        tilt = _error_of_sum(c, LONGITUDINAL, -transverse, SQUARE, longitudinal / (2 * transverse)) / field**2
+        values = (
+            1000 * _error_of_sum(c, LONGITUDINAL, longitudinal, SQUARE, 0.5) / field,
+            min(math.degrees(tilt), 90.0),
+            min(math.degrees(_error(c, AZIMUTH)), 90.0),
+            _error(c, VELOCITY),
+            _error(c, WIDTH) * math.exp(at[WIDTH]),
+            _error(c, OPACITY) * math.exp(at[OPACITY]),
+            _error(c, DAMPING) * math.exp(at[DAMPING]),
+            _error_of_sum(c, CONTINUUM, 1.0, SOURCE, -1.0),
+            _error(c, SOURCE) / mu,
+            _error(c, FILLING),
+        )
+        for k, value in enumerate(values):
+            result[k, row] = value
+    return result
+
+
+@inline
+def _error(covariance: np.ndarray, entry: int) -> float:
+    return math.sqrt(abs(np.float64(covariance[entry, entry])))
+
+
+@inline
+def _error_of_sum(covariance: np.ndarray, first: int, a: float, second: int, b: float) -> float:
+    """That of a * state[first] + b * state[second]."""
+    own = a * a * covariance[first, first] + b * b * covariance[second, second]
+    return math.sqrt(abs(own + 2 * a * b * covariance[second, first]))

@@ -11,12 +11,6 @@ from streamd.physics.normal import curvature_of, factorise, gradient_of, misfit,
 from streamd.physics.optics import Optics
 from streamd.physics.synthesis import ROWS, Tables, aligned_zeros, observe, tables_for
 
-# Intensities are in units of the spectrum's mean I.
-LOWEST = np.array([-8, at.LEAST_SQUARE, -np.inf, -30, np.log(0.005), np.log(0.1), np.log(at.DAMPING_OFFSET), 0, -20, 0.01])
-HIGHEST = np.array([8, 64, np.inf, 30, np.log(0.6), np.log(1000), np.log(5 + at.DAMPING_OFFSET), 20, 20, 1])
-STRIDE = np.array([1, 3, 3, 2, 0.4, 1, 0.7, 0.3, 0.4, 0.4])
-"""About how far each entry of the state can move while the spectrum stays linear in it."""
-
 _MOST_STEPS = 40
 _PINNED = 1e30
 
@@ -41,7 +35,19 @@ class Workspace(NamedTuple):
 def workspace_for(optics: Optics) -> Workspace:
     spectra, square, line = aligned_zeros(3, optics.samples), np.zeros((2, ROWS, ROWS)), np.zeros((4, ROWS))
     tables = tables_for(optics)
-    return Workspace(spectra[0], spectra[1], spectra[2], tables, square[0], square[1], line[0], line[1], line[2], line[3], np.zeros(2))
+    return Workspace(
+        spectra[0],
+        spectra[1],
+        spectra[2],
+        tables,
+        square[0],
+        square[1],
+        line[0],
+        line[1],
+        line[2],
+        line[3],
+        np.zeros(2),
+    )
 
 
 @piece
@@ -52,7 +58,9 @@ def evaluate(optics: Optics, work: Workspace, state: np.ndarray, derivatives: in
 
 
 @piece
-def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int, tolerance: float, tune: np.ndarray) -> tuple[float, bool]:
+def descend(
+    optics: Optics, work: Workspace, state: np.ndarray, free: int, tolerance: float, tune: np.ndarray
+) -> tuple[float, bool]:
     """Improve the first `free` entries of `state` until a step promises less than `tolerance` of the cost.
 
     Returns the cost, and whether that happened. `work.curvature` is left at that of the state or of the one before.
@@ -81,10 +89,9 @@ def _propose(work: Workspace, state: np.ndarray, free: int, stiffness: float) ->
     """Put the next state in `work.trial`, and return the fall in cost that it promises."""
     step, trial, gradient = work.step, work.trial, work.gradient
     for entry in range(free):
-        pressed = state[entry] <= LOWEST[entry] if gradient[entry] < 0 else state[entry] >= HIGHEST[entry]
-        work.extra[entry] = _PINNED if pressed and entry != at.SQUARE else stiffness / STRIDE[entry] ** 2
+        pressed = state[entry] <= at.LOWEST[entry] if gradient[entry] < 0 else state[entry] >= at.HIGHEST[entry]
+        work.extra[entry] = _PINNED if pressed and entry != at.SQUARE else stiffness / at.STRIDE[entry] ** 2
     work.extra[at.AZIMUTH] *= (2 * state[at.SQUARE]) ** 2
-    work.extra[at.AZIMUTH] += max(4 * state[at.SQUARE] * -gradient[at.SQUARE], 0) * 0
     factorise(work.curvature, work.extra, free, work.factor)
     solve(work.factor, gradient, free, step)
     promised = 0.0
@@ -97,5 +104,5 @@ def _propose(work: Workspace, state: np.ndarray, free: int, stiffness: float) ->
     along, across = trial[at.SQUARE], 2 * state[at.SQUARE] * step[at.AZIMUTH]
     trial[at.SQUARE], trial[at.AZIMUTH] = math.hypot(along, across), state[at.AZIMUTH] + math.atan2(across, along) / 2
     for entry in range(free):
-        trial[entry] = min(max(trial[entry], LOWEST[entry]), HIGHEST[entry])
+        trial[entry] = min(max(trial[entry], at.LOWEST[entry]), at.HIGHEST[entry])
     return promised

@@ -50,7 +50,11 @@ def curvature_of(seen: np.ndarray, weights: np.ndarray, free: int, curvature: np
                 ab, bb, cb = ab + a * other, bb + b * other, cb + c * other
                 other = load(seen, right + 2 * size + i) * weight
                 ac, bc, cc = ac + a * other, bc + b * other, cc + c * other
-            sums = (total(aa), total(ab), total(ac)), (total(ba), total(bb), total(bc)), (total(ca), total(cb), total(cc))
+            sums = (
+                (total(aa), total(ab), total(ac)),
+                (total(ba), total(bb), total(bc)),
+                (total(ca), total(cb), total(cc)),
+            )
             for k in range(3):
                 for m in range(3):
                     curvature[row + k, column + m] = sums[k][m]
@@ -82,3 +86,23 @@ def solve(factor: np.ndarray, right: np.ndarray, free: int, result: np.ndarray) 
         for k in range(row + 1, free):
             entry -= factor[k, row] * result[k]
         result[row] = entry
+
+
+@piece
+def invert(
+    curvature: np.ndarray, extra: np.ndarray, free: int, factor: np.ndarray, gain: float, inverse: np.ndarray
+) -> None:
+    """The lower triangle of `gain` over the curvature with `extra` on its diagonal."""
+    factorise(curvature, extra, free, factor)
+    for row in range(free):  # L⁻¹, transposed, above the diagonal
+        for column in range(row):
+            entry = -factor[row, column]
+            for k in range(column + 1, row):
+                entry -= factor[row, k] * factor[column, k]
+            factor[column, row] = entry
+    for row in range(free):
+        for column in range(row + 1):
+            entry = factor[row, row] * (factor[column, row] if column < row else 1)
+            for k in range(row + 1, free):
+                entry += factor[row, k] * factor[k, k] * factor[column, k]
+            inverse[row, column] = gain * entry

@@ -1,5 +1,6 @@
 """A Frame on its way through a model. It is checked here, once, and the kernels trust it."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -33,13 +34,16 @@ class Batch:
     def __init__(self, frame: Frame, stages: Stages) -> None:
         self.frame, self.stages, layout = frame, stages, stages.layout
         if frame.data is None:
-            self.features = self._given_features()
-            self.flags = np.where(np.isfinite(self.features).all(axis=1), 0, Flag.NOT_FINITE).astype(np.uint8)
+            given = self._given_features()
+            self.flags = np.where(np.isfinite(given).all(axis=1), 0, Flag.NOT_FINITE).astype(np.uint8)
+            if layout.scale_free:
+                self.flags[given[:, 0] <= 0] = Flag.NO_SIGNAL
+            self.features = self.blank(given)
             return
         axis = None if frame.axis is None else real_array("axis", frame.axis)
         self._rows = layout.rows(real_array("data", frame.data), any_length=axis is not None or layout.axis is None)
         self._resample = layout.resampler(axis, self._rows.shape[2])
-        self.flags = screen(self._seen, *LIMITS[layout.light])
+        self.flags = screen(self.seen, *LIMITS[layout.light])
         if frame.noise is not None:
             usable = (self._given_noise > 0) & np.isfinite(self._given_noise)
             if usable.size and not usable.any():
@@ -48,6 +52,14 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.flags)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        """Some of the rows, with what is known of them so far, for one thread to work on."""
+        part = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and len(value) == len(self):
+                setattr(part, name, value[rows])
+        return part
 
     @property
     def has_spectra(self) -> bool:
@@ -68,7 +80,7 @@ class Batch:
         return np.ascontiguousarray(rows, np.float32)
 
     @cached_property
-    def _seen(self) -> np.ndarray:
+    def seen(self) -> np.ndarray:
         """The data with each masked sample, which may hold anything, replaced by its nearest unmasked one."""
         layout = self.stages.layout
         return np.take(self.data, layout.stand_ins, axis=2) if layout.masked else self.data
@@ -76,7 +88,7 @@ class Batch:
     @cached_property
     def prepared(self) -> np.ndarray:
         """What the extractor and the classifier see: masked, then preprocessed."""
-        return self.stages.preprocess(self._seen)
+        return self.stages.preprocess(self.seen)
 
     @cached_property
     def original_noise(self) -> np.ndarray:
@@ -85,7 +97,7 @@ class Batch:
         if self.frame.noise is not None:
             return self._given_noise
         if layout.noise is not None and rows.shape[2] < FEWEST_SAMPLES:
-            level = np.abs(np.nan_to_num(self._seen[:, :1], posinf=0, neginf=0)).mean(axis=2, keepdims=True)
+            level = np.abs(np.nan_to_num(self.seen[:, :1], posinf=0, neginf=0)).mean(axis=2, keepdims=True)
             return np.maximum(level * np.float32(layout.noise)[:, None], 1e-30)
         if self._resample is not None:
             return estimate_noise(np.ascontiguousarray(rows, np.float32))
@@ -108,8 +120,11 @@ class Batch:
 
     @cached_property
     def chi2(self) -> np.ndarray:
-        """(n,), the reconstruction's mean squared error in variances, over unmasked samples; NaN without spectra."""
-        if not self.has_spectra:
+        """(n,), the reconstruction's mean squared error in variances, over unmasked samples.
+
+        NaN without spectra, and where preprocessing has taken them out of the unit of their noise.
+        """
+        if not self.has_spectra or self.stages.preprocesses:
             return np.full(len(self), np.nan, np.float32)
         with np.errstate(all="ignore"):
             misfit = (self.prepared - self.reconstruction) / self.noise
@@ -142,4 +157,4 @@ class Batch:
         features, size = real_array("features", self.frame.features), self.stages.extractor.size
         if features.shape[1:] != (size,):
             raise InputError(f"features have shape {features.shape}, but the model's are (n, {size})")
-        return np.ascontiguousarray(features, np.float32)
+        return np.array(features, np.float32, order="C")

@@ -13,6 +13,6 @@ class Flag(enum.IntFlag):
     NOT_CONVERGED = 4
     """The fit was still moving at its last step. Its values are the best that it found."""
     POOR_FIT = 8
-    """The atmosphere explains little of the spectrum. Its values are NaN."""
+    """The atmosphere fits no better than a spectrum without lines would. Its values are NaN."""
     NOT_OBSERVED = 128
     """In a map, no slit came for this pixel."""

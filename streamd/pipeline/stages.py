@@ -14,7 +14,8 @@ class Stages:
         parts = bundle.parts
         self.layout = bundle.layout
         self.preprocess: Callable[[np.ndarray], np.ndarray] = np.asarray
-        if "preprocessing" in parts:
+        self.preprocesses = "preprocessing" in parts
+        if self.preprocesses:
             self.preprocess = pkgutil.resolve_name("streamd.spectra.preprocessing:Preprocessing")(
                 parts["preprocessing"]
             )

@@ -7,14 +7,16 @@ from numpy.polynomial import legendre
 
 from streamd.physics import atmosphere as at
 from streamd.physics.instrument import Instrument
-from streamd.physics.optics import LIGHT_SPEED, optics_of
+from streamd.physics.optics import optics_of
 from streamd.physics.synthesis import spectra_of
 from streamd.simulator.population import Population
 
 # How far, as one standard deviation of each entry of the state, the layer that forms the line core lies from the one
-# that forms the wings, and a pixel's second component from its first. The field's entries are relative to it.
+# that forms the wings, a pixel's second component from its first, and the atmosphere that one line sees from another's.
+# The field's entries are relative to it.
 _ALOFT = np.array([0.2, 0.3, 0.08, 0.4, 0.15, 0.2, 0.1, 0, 0.03, 0])
 _BESIDE = np.array([0.5, 0.6, 0.3, 1.3, 0.2, 0.3, 0.1, 0, 0.04, 0])
+_APART = np.array([0.1, 0.1, 0, 0.3, 0.12, 0.5, 0.2, 0, 0.04, 0])
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ def _sunlike(population: Population, rng: np.random.Generator, n: int) -> np.nda
     """Mostly quiet Sun; then network and plage, whose strong fields fill little of a pixel; then spots."""
     places = np.clip(rng.normal(0.5, 0.15, (9, n)), 0, 1)
     kind = rng.choice(3, n, p=(0.35, 0.25, 0.4))
-    places[0] = np.choose(kind, [rng.lognormal(-3.8, 0.9, n), rng.uniform(0.1, 0.45, n), rng.beta(2.2, 3.2, n)]).clip(0, 1)
+    places[0] = np.choose(kind, [rng.lognormal(-3.8, 0.9, n), rng.uniform(0.1, 0.45, n), rng.beta(2.2, 3.2, n)]).clip(
+        0, 1
+    )
     places[1], places[2] = np.arccos(rng.uniform(-1, 1, n)) / np.pi, rng.random(n)
     places[1] = np.where(kind == 1, rng.beta(0.7, 0.7, n), places[1])
     places[3] += 0.05
@@ -74,8 +78,12 @@ def _sunlike(population: Population, rng: np.random.Generator, n: int) -> np.nda
 def _varied(states: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A change to each state. Its size varies from row to row, since most pixels are calm and a few are not."""
     change = rng.normal(0, spread, states.shape) * rng.lognormal(-0.2, 0.4, (len(states), 1))
-    change[:, at.LONGITUDINAL] *= np.abs(states[:, at.LONGITUDINAL]).clip(0, 0.5) + 0.3 * np.sqrt(states[:, at.SQUARE]).clip(0, 1)
-    change[:, at.SQUARE] = np.tanh(change[:, at.SQUARE]) * np.minimum(states[:, at.SQUARE], np.sqrt(states[:, at.SQUARE]))
+    change[:, at.LONGITUDINAL] *= np.abs(states[:, at.LONGITUDINAL]).clip(0, 0.5) + 0.3 * np.sqrt(
+        states[:, at.SQUARE]
+    ).clip(0, 1)
+    change[:, at.SQUARE] = np.tanh(change[:, at.SQUARE]) * np.minimum(
+        states[:, at.SQUARE], np.sqrt(states[:, at.SQUARE])
+    )
     change[:, at.SOURCE] *= states[:, at.CONTINUUM]
     return change
 
@@ -86,11 +94,15 @@ def _layered(instrument: Instrument, states: np.ndarray, change: np.ndarray) -> 
     The deeper the line is at a wavelength, the more of the light there comes from the top. That gives bent bisectors
     and net circular polarisation, which no sum of Milne-Eddington atmospheres has.
     """
-    optics, samples = optics_of(instrument, with_profile=True), instrument.layout.samples
-    low, high = (spectra_of(optics, _physical(states + sign * change / 2), samples) for sign in (-1, 1))
+    low, high = _both_ends(instrument, states, change)
     level = states[:, at.CONTINUUM, None].astype(np.float32)
     depth = np.maximum(2 * level - low[:, 0] - high[:, 0], 0)
     return low + (high - low) * (depth / (depth.max(axis=1, keepdims=True) + 1e-9))[:, None]
+
+
+def _both_ends(instrument: Instrument, states: np.ndarray, change: np.ndarray) -> list[np.ndarray]:
+    optics, samples = optics_of(instrument, with_profile=True), instrument.layout.samples
+    return [spectra_of(optics, _physical(states + sign * change / 2), samples) for sign in (-1, 1)]
 
 
 def _physical(states: np.ndarray) -> np.ndarray:
@@ -108,7 +120,15 @@ def _mixed(instrument: Instrument, states: np.ndarray, rng: np.random.Generator)
     calm[:, [at.LONGITUDINAL, at.SQUARE]] = 0
     first, other, rest = (_layered(instrument, each, _varied(main, _ALOFT, rng)) for each in (main, second, calm))
     share = (0.5 * rng.random((n, 1, 1)) ** 1.5).astype(np.float32)
-    return rest + filling * (first + share * (other - first) - rest)
+    return rest + filling * (first + share * (other - first) - rest) + _line_by_line(instrument, states, rng)
+
+
+def _line_by_line(instrument: Instrument, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What it adds that each line forms at a height of its own."""
+    centres = sorted(line.wavelength for line in instrument.lines)
+    side = np.interp(instrument.axis, centres, np.arange(len(centres)) % 2 - 0.5) * (len(centres) > 1)
+    low, high = _both_ends(instrument, states, _varied(states, _APART, rng))
+    return (high - low) * side.astype(np.float32)
 
 
 def _flawed(instrument: Instrument, light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -118,13 +138,8 @@ def _flawed(instrument: Instrument, light: np.ndarray, rng: np.random.Generator)
     curves = legendre.legvander(across, 3).T
     level = light[:, 0].max(axis=1, keepdims=True)
 
-    drift = rng.normal(0, 0.25, (n, 1, 1)) * (across * axis / LIGHT_SPEED)  # of the wavelength scale, from line to line
-    light += (np.gradient(light, axis, axis=2) * drift).astype(np.float32)
-    unequal = (rng.normal(0, 0.05, (n, 1)) * across).astype(np.float32)  # the lines' depths
-    light[:, 0] += unequal * (light[:, 0] - level)
-    light[:, 1:] *= 1 + unequal[:, None]
     for blend in instrument.blends:
-        light[:, 0] -= level * rng.uniform(0, 0.025, (n, 1)) * np.exp(-((((axis - blend) / blend) * 1e5) ** 2))
+        light[:, 0] -= level * rng.uniform(0, 0.02, (n, 1)) * np.exp(-((((axis - blend) / blend) * 1e5) ** 2))
     light *= (1 + rng.normal(0, [0, 0.005, 0.005, 0.003], (n, 4)) @ curves).astype(np.float32)[:, None]
     crosstalk = rng.normal(0, [1e-4, 3e-3, 3e-3, 3e-3], (n, 3, 4)).astype(np.float32)
     light[:, 1:] += crosstalk @ light

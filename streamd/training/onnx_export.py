@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from scipy import special
 
 from streamd.errors import BundleError
 from streamd.inference import Graph
@@ -101,6 +102,11 @@ class Tensor:
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
     __matmul__ = _operator("MatMul")
+
+
+def softmax(x: Array) -> Array:
+    """Along the last axis, of a numpy array or a Tensor."""
+    return x.graph.op("Softmax", x) if isinstance(x, Tensor) else special.softmax(x, axis=-1)
 
 
 def export(function: Callable[[Array], Array], example: Array) -> bytes:

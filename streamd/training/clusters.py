@@ -1,0 +1,47 @@
+"""Finds classes of profile by k-means in feature space."""
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from streamd.features import Extractor
+from streamd.part import Part
+from streamd.training.examples import Examples
+from streamd.training.onnx_export import Array, export, softmax
+from streamd.training.scaling import shapes
+
+_ORDINARY = 0.99  # of the examples
+_MARGIN = 1.5
+
+
+def train_clusters(extractor: Extractor, examples: Examples, chi2: np.ndarray, count: int) -> Part:
+    """Up to `count` classes, the commonest first. `chi2` is that of each example's reconstruction."""
+    features, spectra = extractor.encode(examples.data), shapes(examples).data
+    metric, mean = _metric(features, spectra, examples.layout.scale_free), features.mean(axis=0)
+    places = (features - mean) @ metric
+    found = KMeans(min(count, max(len(np.unique(places, axis=0)) // 8, 1)), n_init=2, random_state=0).fit(places)
+    order = np.argsort(-np.bincount(found.labels_), kind="stable")
+    centres, variance = found.cluster_centers_[order], found.inertia_ / len(places) / 4 + 1e-12
+
+    def probabilities(x: Array) -> Array:
+        return softmax(((x - mean) @ metric @ centres.T - (centres**2).sum(axis=1) / 2) / variance)
+
+    means = np.stack([spectra[found.labels_ == each].mean(axis=0) for each in order])
+    settings = {
+        "labels": [f"class-{number + 1:02}" for number in range(len(order))],
+        "worst_chi2": float(_MARGIN * np.quantile(chi2, _ORDINARY)),
+    }
+    graphs = {"probabilities": export(probabilities, features[:64])}
+    return Part("clusters", settings, graphs, {"centres": extractor.encode(means)})
+
+
+def _metric(features: np.ndarray, spectra: np.ndarray, scale_free: bool) -> np.ndarray:
+    """A linear map of the features under which distances are like those between the spectra's shapes.
+
+    Each channel counts the same, or intensity would outweigh polarisation.
+    """
+    centred = spectra - spectra.mean(axis=0)
+    wanted = (centred / (centred.std(axis=(0, 2), keepdims=True) + 1e-30)).reshape(len(spectra), -1)
+    x = (features - features.mean(axis=0)).astype(float)
+    x[:, 0] *= not scale_free
+    slope = np.linalg.lstsq(x, wanted, rcond=1e-5)[0]
+    return np.linalg.qr(slope.T, mode="r").T.astype(np.float32)

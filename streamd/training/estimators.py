@@ -1,0 +1,128 @@
+"""Trains the three ways from features to an atmosphere, and the network that gives their error bars."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.svm import SVR
+
+from streamd.part import Part
+from streamd.physics import atmosphere as at
+from streamd.physics.estimators import CODE
+from streamd.progress import Progress
+from streamd.training import layers
+from streamd.training.onnx_export import Array, export
+from streamd.training.rounds import Columns, Schedule, Weights, minimise
+
+Pairs = tuple[np.ndarray, np.ndarray]
+"""Float32 features, without the brightness, and what each row should give."""
+
+_MATTERS = np.float32([0.5, 0.5, 0.5, 1, 0.3, 1, 0.7, 0.1, 0.2])
+"""Errors in each entry of a code that are about equally bad."""
+_CELL = 128  # entries of a table that belong to one cell
+_ONE_SIGMA = 0.6827
+
+
+def _standardiser(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the gain that gives unit variance."""
+    spread = features.std(axis=0)
+    return features.mean(axis=0), 1 / np.maximum(spread, 1e-4 * spread.max())
+
+
+def _regress(
+    penalty: Callable[[Array, Array], Array],
+    fresh: Callable[[], Pairs],
+    widths: Sequence[int],
+    schedule: Schedule,
+    stage: str,
+    progress: Progress,
+) -> Part:
+    """A residual network that minimises the mean `penalty(outputs, targets)`."""
+    held_out = features, targets = fresh()
+    (mean, gain), centre, spread = _standardiser(features), targets.mean(axis=0), targets.std(axis=0) + np.float32(1e-3)
+
+    def network(weights: Weights, x: Array) -> Array:
+        return layers.residual(weights, (x - mean) * gain) * spread + centre
+
+    def loss(weights: Weights, columns: Columns, key: Any) -> jax.Array:
+        return penalty(network(weights, columns[0]), columns[1]).mean()
+
+    weights = layers.stack(np.random.default_rng(0), (len(mean), *widths, len(centre)), last_gain=0)
+    weights = minimise(loss, weights, fresh, held_out, schedule, stage, progress)
+    return Part("graph", graphs={"estimator": export(lambda x: network(weights, x), jnp.asarray(features[:64]))})
+
+
+def train_network(fresh: Callable[[], Pairs], widths: Sequence[int], rounds: int, progress: Progress) -> Part:
+    def penalty(codes: Array, targets: Array) -> Array:
+        """Absolute errors, which the rare ambiguous profile cannot sway; relative ones in a strong field."""
+        field = jnp.linalg.norm(targets[:, :3], axis=1, keepdims=True)
+        unit = jnp.where(np.arange(CODE) < 3, 0.15 + 0.15 * field, _MATTERS)
+        return jnp.sqrt(((codes - targets) / unit) ** 2 + 1e-5)
+
+    return _regress(penalty, fresh, widths, Schedule(rounds, 150), "training the field network", progress)
+
+
+def train_error_bars(fresh: Callable[[], Pairs], rounds: int, progress: Progress) -> Part:
+    """From the logarithms of absolute errors, a network for the size that 68% of them stay below."""
+
+    def pinball(bounds: Array, errors: Array) -> Array:
+        return jnp.maximum(_ONE_SIGMA * (errors - bounds), (_ONE_SIGMA - 1) * (errors - bounds))
+
+    return _regress(pinball, fresh, (64, 64), Schedule(rounds, 100), "training the error bars", progress)
+
+
+def train_table(pairs: Pairs) -> Part:
+    """See `streamd.physics.estimators.Table`. A cell holds twice its share of entries, so that cells overlap."""
+    features, codes = pairs
+    mean, gain = _standardiser(features)
+    x = (features - mean) * gain
+    centres = MiniBatchKMeans(len(x) // _CELL, n_init=1, random_state=0).fit(x).cluster_centers_
+    slopes, places, offsets = [], [], []
+    for centre in centres:
+        members = np.argsort(((x - centre) ** 2).sum(axis=1))[: 2 * _CELL]
+        near, wanted = x[members] - centre, codes[members]
+        centred = near - near.mean(axis=0)
+        power = centred.T @ centred
+        slope = np.linalg.solve(power + 1e-3 * np.trace(power) / len(power) * np.eye(len(power)), centred.T @ wanted)
+        slopes.append(np.hstack([slope, slope / _MATTERS]))
+        places.append((near @ slope / _MATTERS).T)
+        offsets.append(wanted - near @ slope)
+    tables = {"mean": mean, "gain": gain, "centres": centres.T, "slopes": np.float32(slopes)}
+    return Part("table", tables=tables | {"places": np.float16(places), "offsets": np.float16(offsets)})
+
+
+def train_svm(pairs: Pairs, progress: Progress) -> Part:
+    """Support-vector regression with a Gaussian kernel, one machine for each entry of the code."""
+    features, codes = pairs
+    mean, gain = _standardiser(features)
+    x, gamma = (features - mean) * gain, 0.35 / len(mean)
+    centre, spread = codes.mean(axis=0), codes.std(axis=0) + 1e-6
+    weights, offset = np.zeros((len(x), CODE), np.float32), centre.copy()
+    for entry in range(CODE):
+        progress("training the support-vector machines", entry / CODE)
+        machine = SVR(gamma=gamma, C=10, epsilon=0.03, tol=0.01).fit(
+            x, (codes[:, entry] - centre[entry]) / spread[entry]
+        )
+        weights[machine.support_, entry] = machine.dual_coef_[0] * spread[entry]
+        offset[entry] += machine.intercept_[0] * spread[entry]
+    progress("training the support-vector machines", 1)
+    support = weights.any(axis=1)
+    vectors, weights = x[support], weights[support]
+
+    def predict(features: Array) -> Array:
+        xp, z = features.__array_namespace__(), (features - mean) * gain
+        squares = xp.sum(z * z, axis=1, keepdims=True) * gamma
+        return xp.exp(z @ (2 * gamma * vectors.T) - gamma * (vectors**2).sum(axis=1) - squares) @ weights + offset
+
+    return Part("graph", graphs={"estimator": export(predict, features[:64])})
+
+
+def error_sizes(state: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """(n, parameters): how far each parameter is from the truth, the azimuth the short way round."""
+    found, wanted = at.from_state(state), at.from_state(truth)
+    sizes = {name: np.abs(found[name] - wanted[name]) for name in at.PARAMETERS}
+    sizes["azimuth"] = np.minimum(sizes["azimuth"], 180 - sizes["azimuth"])
+    return np.stack(list(sizes.values()), axis=1)

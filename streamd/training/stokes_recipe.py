@@ -1,0 +1,76 @@
+"""A recipe for a model of Stokes profiles. docs/instruments.md explains each key."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from streamd.errors import SettingError, describe
+from streamd.physics.instrument import Instrument, Section
+from streamd.simulator.population import Population
+from streamd.spectra.layout import Layout
+
+_Layers = Annotated[tuple[Annotated[int, Field(ge=1, le=2048)], ...], Field(min_length=1, max_length=12)]
+_Rounds = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Extractor(Section):
+    kind: Literal["aann", "pca", "hermite"] = "aann"
+    features: Annotated[int, Field(ge=2, le=512)] = 20
+    encoder: _Layers = (128, 128)
+    decoder: _Layers = (192, 192, 192)
+    activation: Literal["silu", "tanh"] = "silu"
+    normalised: bool = False
+    rounds: _Rounds = 30
+    profiles: Annotated[int, Field(ge=500, le=1_000_000)] = 16_000
+    held_out: Annotated[int, Field(ge=100, le=100_000)] = 2000
+    steps: Annotated[int, Field(ge=1, le=100_000)] = 100
+    patience: _Rounds = 4
+
+    @model_validator(mode="after")
+    def _even(self) -> Self:
+        for name, widths in (("encoder", self.encoder), ("decoder", self.decoder)):
+            if self.activation == "silu" and len(set(widths)) > 1:
+                raise ValueError(f"{name} = {list(widths)}: silu layers are residual, so all must have one width")
+        return self
+
+
+class Inversion(Section):
+    network: _Layers = (128, 128, 128)
+    rounds: _Rounds = 30
+    table: Annotated[int, Field(ge=256, le=1_000_000)] = 16_000
+    svm: Annotated[int, Field(ge=100, le=20_000)] = 3000
+
+    @model_validator(mode="after")
+    def _even(self) -> Self:
+        if len(set(self.network)) > 1:
+            raise ValueError(f"network = {list(self.network)}: its layers are residual, so all must have one width")
+        return self
+
+
+class Recipe(Section):
+    kind: Literal["stokes"]
+    name: str
+    seed: Annotated[int, Field(ge=0)] = 0
+    classes: Annotated[int, Field(ge=2, le=256)] = 16
+    instrument: Instrument
+    atmospheres: Population = Population()
+    extractor: Extractor = Extractor()
+    field: Inversion = Inversion()
+
+    @model_validator(mode="after")
+    def _compresses(self) -> Self:
+        if self.extractor.features > (values := 4 * int(self.instrument.layout.used.sum())):
+            raise ValueError(f"extractor.features = {self.extractor.features}: a profile has only {values} values")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return replace(self.instrument.layout, light="normalised" if self.extractor.normalised else "any unit")
+
+
+def parse_recipe(recipe: dict[str, Any]) -> Recipe:
+    try:
+        return Recipe.model_validate(recipe)
+    except ValidationError as error:
+        raise SettingError(f"the recipe is not valid: {describe(error)}") from None

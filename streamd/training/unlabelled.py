@@ -1,0 +1,93 @@
+"""Trains an extractor on a user's own spectra, which need no labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamd.bundle import Bundle, pack
+from streamd.errors import InputError, SettingError
+from streamd.features import EXTRACTORS
+from streamd.part import Part
+from streamd.pipeline.batch import Batch, real_array
+from streamd.pipeline.model import Model
+from streamd.pipeline.stages import Stages
+from streamd.progress import Progress, silent
+from streamd.spectra.frame import Frame
+from streamd.spectra.layout import Layout
+from streamd.training.adaptation import adapt
+from streamd.training.clusters import train_clusters
+from streamd.training.codec import train_codec
+from streamd.training.examples import Examples
+from streamd.training.extractors import train_extractor
+
+_FEWEST, _MOST = 10, 100_000  # rows; of more, a random choice is used
+_CLASSES = 8
+
+
+def train(
+    frame: Frame,
+    name: str,
+    extractor: str | None = None,
+    size: int | None = None,
+    base: Model | None = None,
+    progress: Progress = silent,
+) -> Bundle:
+    """A new extractor, by default the network; or `base` adapted to these spectra, with its other parts kept."""
+    if base is None:
+        examples = examples_of(frame)
+        part = train_extractor(extractor or "aann", examples, size or default_size(examples), progress)
+        return replace(around_extractor(name, part, examples, _CLASSES), recipe={"extractor": part.kind})
+    parts = base.bundle.parts
+    if extractor or size:
+        raise SettingError("an adapted model keeps its kind and number of features; drop --extractor and --features")
+    if "extractor" not in parts or "decoder" not in parts["extractor"].graphs or "preprocessing" in parts:
+        raise SettingError(f"{base.bundle.name} cannot be adapted: that takes an aann or pca model of raw spectra")
+    examples = examples_of(frame, base.layout)
+    adapted = around_extractor(name, adapt(parts["extractor"], examples, progress), examples, _CLASSES)
+    return replace(adapted, parts={**parts, **adapted.parts}, recipe={"from": base.id})
+
+
+def default_size(examples: Examples) -> int:
+    return int(np.clip(examples.data[0].size // 4, 2, 20))
+
+
+def examples_of(frame: Frame, layout: Layout | None = None) -> Examples:
+    """The good rows of a Frame, as a model with that layout will see them; by default, with the frame's own."""
+    layout = layout or _own_layout(frame)
+    batch = Batch(frame, Stages(Bundle("", layout, {})))
+    good = np.flatnonzero(batch.flags == 0)
+    if len(good) < _FEWEST:
+        raise InputError(f"only {len(good)} of {len(batch)} spectra are finite and not flat; training needs {_FEWEST}")
+    if len(good) > _MOST:
+        good = np.sort(np.random.default_rng(0).choice(good, _MOST, replace=False))
+    return Examples(layout, batch.prepared[good], batch.noise[good].mean(axis=2, keepdims=True))
+
+
+def _own_layout(frame: Frame) -> Layout:
+    data = real_array("data", frame.data)
+    if data.ndim not in (2, 3) or data.shape[-1] < 4:
+        raise InputError(
+            f"data has shape {data.shape}, but must be (n, channels, samples) or (n, samples), with 4 samples or more"
+        )
+    first = data[:, 0] if data.ndim == 3 else data
+    first = first[np.isfinite(first).all(axis=1) & first.any(axis=1)]
+    is_light = len(first) and np.mean(first.mean(axis=1) > first.std(axis=1) / 4) > 0.95
+    axis = None if frame.axis is None else tuple(np.sort(frame.axis).astype(float).tolist())
+    return Layout(data.shape[1] if data.ndim == 3 else 1, data.shape[-1], axis, light="any unit" if is_light else None)
+
+
+def reconstruction_chi2(extractor: Part, examples: Examples) -> np.ndarray:
+    model = Model(pack(Bundle("", examples.layout, {"extractor": extractor})))
+    return model.process(examples.data, ["reconstruction"], noise=examples.noise)["reconstruction"]["chi2"]
+
+
+def around_extractor(name: str, extractor: Part, examples: Examples, classes: int) -> Bundle:
+    """A bundle with the extractor and all that follows from it and the examples: classes, and a codec."""
+    chi2, runner = reconstruction_chi2(extractor, examples), extractor.build(EXTRACTORS)
+    parts = {
+        "extractor": extractor,
+        "classifier": train_clusters(runner, examples, chi2, classes),
+        "codec": train_codec(examples),
+    }
+    quality = {"features": runner.size, "median_chi2": float(np.median(chi2)), "mean_chi2": float(chi2.mean())}
+    return Bundle(name, examples.layout, parts, quality=quality)
