@@ -102,7 +102,8 @@ def _refit(trace: np.ndarray, peak: np.ndarray) -> None:
     position, height, sigma = peak
     s0 = s1 = s2 = s3 = s4 = y0 = y1 = y2 = 0.0
     for i in _near(position, max(_FITTED * sigma, 1.5), len(trace)):
-        if (value := trace[i] / height) > 0:
+        value = trace[i] / height
+        if value > 0:
             t, w, y = (i - position) / sigma, value * value, np.log(value)
             s0, s1, s2, s3, s4 = s0 + w, s1 + w * t, s2 + w * t**2, s3 + w * t**3, s4 + w * t**4
             y0, y1, y2 = y0 + w * y, y1 + w * y * t, y2 + w * y * t**2

@@ -19,7 +19,7 @@ LANES_IN_GEL = 17
 _LOCI = ((0.0, 0.45), (0.05, 0.6), (0.55, 1.0), (0.45, 0.9))  # the stretch of the pattern in which each has bands
 _ALLELES = 5
 _FAMILY = 3  # a founder, and relatives that differ from it at one locus
-_MOST_CULTIVARS = 200
+_TAUGHT, _MOST_CULTIVARS = 30, 200
 _AXIS = np.linspace(0, 1, SAMPLES)
 _REACH = np.arange(-100, 101)  # samples either side of a band's centre: four of the widest band's σ
 
@@ -33,7 +33,7 @@ class Cultivar:
     bands: np.ndarray
 
 
-def cultivars(count: int = 30, seed: int = 0) -> list[Cultivar]:
+def cultivars(count: int = _TAUGHT, seed: int = 0) -> list[Cultivar]:
     """The first `count` of a seed's cultivars, in families of three. The defaults are the shipped model's."""
     if not 1 <= count <= _MOST_CULTIVARS:
         raise SettingError(f"the simulator has 1 to {_MOST_CULTIVARS} cultivars, not {count}")
@@ -89,10 +89,11 @@ def lanes(of: Sequence[Cultivar], each: int, seed: int = 0) -> Frame:
 
 
 def frames(seed: int = 0) -> Iterator[Frame]:
-    """Gel after gel of the shipped model's cultivars, in random order and without end."""
-    taught, rng = cultivars(), np.random.default_rng([seed, 2])
+    """Gel after gel of the shipped model's cultivars, without end. Each gel's last lane is one that it was not taught."""
+    every, rng = cultivars(2 * _TAUGHT), np.random.default_rng([seed, 2])
     while True:
-        yield _frame([taught[index] for index in rng.integers(len(taught), size=LANES_IN_GEL)], rng)
+        picks = [*rng.integers(_TAUGHT, size=LANES_IN_GEL - 1), _TAUGHT + rng.integers(_TAUGHT)]
+        yield _frame([every[index] for index in picks], rng)
 
 
 def _frame(rows: Sequence[Cultivar], rng: np.random.Generator) -> Frame:

@@ -38,7 +38,8 @@ def _summary(quality: Mapping[str, Any], matrix: np.ndarray) -> str:
     lines = ["Pipeline: " + ", ".join(quality["pipeline"]) + "."]
     alone = "all its traces in one group" if quality["grouped"] else "only one distinct trace"
     if quality["accuracy"] is None:
-        lines.append(f"The accuracy is unmeasured, and probabilities are not calibrated: each class has {alone}.")
+        lines.append(f"The accuracy is unmeasured: each class has {alone}.")
+        lines.append("So `probability` is not calibrated, and `known` turns away only what is very unlike them all.")
         return "\n".join(lines)
     lines.append(
         f"Cross-validated accuracy: {quality['accuracy']:.1%}, or {np.trace(matrix):,} of {matrix.sum():,} traces,"

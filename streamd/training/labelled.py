@@ -72,6 +72,9 @@ class Labelled(NamedTuple):
     labels: np.ndarray
     groups: np.ndarray
 
+    def only(self, rows: np.ndarray) -> "Labelled":
+        return Labelled(self.layout, self.data[rows], self.labels[rows], self.groups[rows])
+
 
 def train(frame: Frame, name: str, plan: Plan | None = None, progress: Progress = silent) -> Bundle:
     """A classifier for a Frame with `labels`. Rows of one group stay in one fold. `quality` holds the report."""
@@ -81,10 +84,10 @@ def train(frame: Frame, name: str, plan: Plan | None = None, progress: Progress 
         parts, prepared = preprocess(data, plan.preprocess, progress)
         parts["extractor"], features = extract(layout, prepared, plan.extractor, plan.features, progress)
     if plan.classifier == "auto":
-        parts["classifier"], probabilities = auto.train(data.reshape(len(data), -1), lessons, progress)
+        parts["classifier"], scores = auto.train(data.reshape(len(data), -1), lessons, progress)
     else:
-        parts["classifier"], probabilities = networks.train(plan.classifier, features, lessons, progress)
-    quality = measure(probabilities, lessons) | {"grouped": frame.groups is not None, "pipeline": _pipeline(parts)}
+        parts["classifier"], scores = networks.train(plan.classifier, features, lessons, progress)
+    quality = _measure(scores, lessons) | {"grouped": frame.groups is not None, "pipeline": _pipeline(parts)}
     return Bundle(name, layout, parts, plan.model_dump(mode="json", exclude_none=True), quality)
 
 
@@ -167,15 +170,15 @@ def _groups(data: np.ndarray, given: np.ndarray) -> np.ndarray:
     return np.array([first.setdefault(key, len(first)) for key in keys])
 
 
-def measure(probabilities: np.ndarray, lessons: Lessons) -> dict[str, Any]:
+def _measure(scores: np.ndarray, lessons: Lessons) -> dict[str, Any]:
     """`confusion` gives, for each class that is measured, how many of its rows got each label."""
-    answers, labels = probabilities.argmax(axis=1), lessons.labels
+    answers, labels = scores.argmax(axis=1), lessons.labels
     confusion: dict[str, dict[str, int]] = {}
     for truth, answer in sorted(zip(lessons.classes[lessons.measured], answers[lessons.measured], strict=True)):
         row = confusion.setdefault(labels[truth], {})
         row[labels[answer]] = row.get(labels[answer], 0) + 1
     return {
-        "accuracy": float(np.mean(answers == lessons.classes, where=lessons.measured)) if confusion else None,
+        "accuracy": lessons.accuracy(scores) if confusion else None,
         "folds": len(list(lessons.held_out())),
         "examples": dict(zip(labels, np.bincount(lessons.classes).tolist(), strict=True)),
         "confusion": confusion,

@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from streamd.classifiers.views import Views
 from streamd.part import Part
@@ -36,14 +35,14 @@ class _Member(NamedTuple):
 
 
 def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
-    """For float32 (n, samples) traces. The held-out probabilities come from blends chosen without their own fold."""
+    """For float32 (n, samples) traces. The held-out scores come from blends chosen without their own fold."""
     views = Views(traces)
     methods = _try_methods(views, lessons, partial(progress, "Cross-validating the methods"))
-    probabilities = np.zeros(lessons.targets.shape)
+    logits = np.zeros(lessons.targets.shape)
     for out in lessons.held_out():
-        blend = _blend(methods, lessons, without=lessons.folds[out][0])
-        probabilities[out] = special.softmax(_logits(blend)[out], axis=1)
-    blend = _blend(methods, lessons)
+        logits[out] = _logits(_blend(methods, lessons, without=lessons.folds[out][0]))[out]
+    sharpness, _ = Sharpness(logits, lessons, 1).best()
+    blend = [member._replace(weight=member.weight * sharpness) for member in _blend(methods, lessons)]
     members = {f"member{number}": member for number, member in enumerate(blend, 1)}
     entries = {
         name: {"method": it.candidate.method, "view": it.candidate.view, "share": it.share, "weight": it.weight}
@@ -52,7 +51,7 @@ def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
     parts = {name: member.candidate.fit() for name, member in members.items()}
     parts["nearness"] = train_nearness(views["outline"], lessons, _FAR)
     settings, tables = {"labels": lessons.labels, "members": entries}, {"least": _least(_logits(blend), lessons)}
-    return Trained(Part("auto", settings, tables=tables, parts=parts), probabilities)
+    return Trained(Part("auto", settings, tables=tables, parts=parts), logits)
 
 
 def _try_methods(views: Views, lessons: Lessons, report: Callable[[float], None]) -> list[list[_Trial]]:
@@ -83,13 +82,11 @@ def _blend(methods: Sequence[Sequence[_Trial]], lessons: Lessons, without: int |
         shares += [(trial, brier(trial) ** -_PREFERENCE / len(best)) for trial in best]
     least = _SLIGHTEST * sum(share for _, share in shares)
     total = sum(share for _, share in shares if share >= least)
-    blend = [
+    return [
         _Member(trial.candidate, share / total, share / total * trial.sharpness.best(without)[0])
         for trial, share in sorted(shares, key=lambda pair: -pair[1])
         if share >= least
     ]
-    sharpness, _ = Sharpness(_logits(blend), lessons, 1).best(without)
-    return [member._replace(weight=member.weight * sharpness) for member in blend]
 
 
 def _logits(blend: Sequence[_Member]) -> np.ndarray:

@@ -33,6 +33,10 @@ class Lessons:
         spread = np.array([len(set(self.folds[self.classes == each])) for each in range(len(self.labels))])
         return spread[self.classes] > 1
 
+    def accuracy(self, scores: np.ndarray) -> float:
+        """The share of the measured rows, of which there must be some, whose own class scores highest."""
+        return float(np.mean(scores.argmax(axis=1) == self.classes, where=self.measured))
+
     def held_out(self) -> Iterator[np.ndarray]:
         """The (n,) mask of each fold that holds a measured row."""
         return (self.folds == fold for fold in np.unique(self.folds[self.measured]))
@@ -46,10 +50,10 @@ class Network(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """`probabilities` is (n, classes), each row's from a model that did not see its fold; valid where measured."""
+    """`scores` is (n, classes), each row's from a model that did not see its fold; valid where measured."""
 
     part: Part
-    probabilities: np.ndarray
+    scores: np.ndarray
 
 
 def evenly(classes: np.ndarray, most: int) -> np.ndarray:

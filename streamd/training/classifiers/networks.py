@@ -1,7 +1,6 @@
 """Trains, cross-validates and calibrates a classifier of features."""
 
 import numpy as np
-from scipy import special
 
 from streamd.part import Part
 from streamd.progress import Progress
@@ -33,4 +32,4 @@ def train(kind: str, features: np.ndarray, lessons: Lessons, progress: Progress)
     graphs = {"probabilities": export(lambda x: softmax(network.scores(x) * sharpness), features[:32])}
     parts = {"nearness": train_nearness(features, lessons, _FAR)}
     part = Part(kind, {"labels": lessons.labels}, graphs, network.tables, parts)
-    return Trained(part, special.softmax(scores * sharpness, axis=1))
+    return Trained(part, scores)

@@ -1,0 +1,123 @@
+"""Ososkov and Baranov's comparison: how each extractor's accuracy falls as the classes grow in number."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamd.errors import InputError
+from streamd.progress import Progress, silent
+from streamd.simulator import gliadin
+from streamd.spectra.frame import Frame
+from streamd.spectra.preprocessing import STEPS
+from streamd.studies import classifier_figures as figures
+from streamd.training import labelled
+from streamd.training.classifiers import auto, kohonen, networks
+from streamd.training.classifiers.lessons import Lessons, teach
+
+_COUNTS = (5, 8, 20, 30)
+_LANES = 120
+_FOLDS = 4  # so 90 lanes of a cultivar teach, and 30 test
+_FOLLOW_UPS = {
+    "dwt": ("kohonen", "hierarchy")
+}  # the classifiers, besides the perceptron, that an extractor is tried with
+
+_NONE, _PAPERS, _ALL = "No preprocessing", "The paper's preprocessing", "With the stretch aligned too"
+_TREATMENTS = {_NONE: (), _PAPERS: STEPS[:-1], _ALL: STEPS}
+
+_PAPER = {
+    "zones + perceptron": {5: (85, 85)},
+    "recircular + perceptron": {5: (99.5, 99.5), 8: (99.5, 99.5)},
+    "fft_real + perceptron": {5: (100, 100), 8: (80, 90), 20: (95, 97)},
+    "dwt + perceptron": {20: (95, 97)},
+    "peaks + perceptron": {5: (100, 100), 8: (88, 98)},
+}
+"""The range of percentages that the paper gives at each count. Those at 20 are its abstract's, the rest section 4's."""
+
+Scores = dict[str, dict[str, list[float]]]
+"""For each treatment and method, the percentage right at each count of classes."""
+
+
+def compare_simulated(out: Path, progress: Progress = silent) -> dict[str, Any]:
+    """Writes the figures into `out`, and returns `tables` and a `summary`."""
+    note = "The lanes are simulated, since the paper's are not public, so its figures are a guide and not a like test."
+    return _compare(gliadin.lanes(gliadin.cultivars(), _LANES), out, progress, note, _PAPER)
+
+
+def compare_labelled(frame: Frame, out: Path, progress: Progress = silent) -> dict[str, Any]:
+    """The same for a Frame with `labels`."""
+    if frame.groups is None:
+        return _compare(
+            frame, out, progress, "If some traces are replicates of one sample, name them with --groups.", {}
+        )
+    return _compare(frame, out, progress, "The replicates of a group were kept in one fold.", {})
+
+
+def _compare(frame: Frame, out: Path, progress: Progress, note: str, paper: figures.Published) -> dict[str, Any]:
+    every = _measurable(labelled.usable(frame))
+    names = np.unique(every.labels)
+    counts = [*(count for count in _COUNTS if count < len(names)), len(names)]
+    treatments = _TREATMENTS if every.layout.channels == 1 else {_NONE: ()}
+    scores: Scores = {treatment: {} for treatment in treatments}
+    for count in counts:
+        some = every.only(np.isin(every.labels, names[:count]))
+        lessons, stage = teach(some.labels, some.groups, _FOLDS), f"Comparing on {count} classes"
+        progress(stage, 0)
+        default = auto.train(some.data.reshape(len(some.data), -1), lessons, silent).scores
+        for done, (treatment, steps) in enumerate(treatments.items(), 1):
+            parts, prepared = labelled.preprocess(some.data, steps, silent)
+            for method, held_out in [*_chains(some, prepared, lessons), ("auto", default)]:
+                scores[treatment].setdefault(method, []).append(round(100 * lessons.accuracy(held_out), 1))
+            progress(stage, done / len(treatments))
+
+    figures.accuracies(scores, counts, paper, note).savefig(out / "accuracy.png")
+    features = labelled.extract(every.layout, prepared, "dwt", None, silent)[1]
+    hits = kohonen.fit(features, lessons.classes, len(names)).tables["hits"]
+    figures.kohonen_map(hits, lessons.labels).savefig(out / "kohonen.png")
+    if parts:
+        figures.steps(parts["preprocessing"], every.data[lessons.classes == 0, 0]).savefig(out / "preprocessing.png")
+    tables = [_table(title, found, counts, paper if title == _PAPERS else {}) for title, found in scores.items()]
+    return {"simulated": bool(paper), "classes": counts, "tables": tables, "summary": _summary(scores, counts, note)}
+
+
+def _measurable(traces: labelled.Labelled) -> labelled.Labelled:
+    """Without the classes that have only one group, and so cannot be both taught and tested."""
+    measured = teach(traces.labels, traces.groups, _FOLDS).measured
+    if len(np.unique(traces.labels[measured])) < 2:
+        raise InputError("a comparison needs two classes that each have two traces, in different groups")
+    if not measured.all():
+        alone = ", ".join(np.unique(traces.labels[~measured]))
+        logging.getLogger("streamd").warning("leaving out the classes with only one trace or group: %s", alone)
+    return traces.only(measured)
+
+
+def _chains(traces: labelled.Labelled, prepared: np.ndarray, lessons: Lessons) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and the held-out scores of each extractor with each of its classifiers."""
+    for extractor in labelled.PAPER_SIZES:
+        _, features = labelled.extract(traces.layout, prepared, extractor, None, silent)
+        for classifier in ("perceptron", *_FOLLOW_UPS.get(extractor, ())):
+            yield f"{extractor} + {classifier}", networks.held_out_scores(classifier, features, lessons, silent)
+
+
+def _table(title: str, found: dict[str, list[float]], counts: list[int], paper: figures.Published) -> dict[str, Any]:
+    columns, rows = ["method", *map(str, counts)], [[method, *each] for method, each in found.items()]
+    if paper:
+        columns.append("paper: 5 / 8 / 20")
+        for method, row in zip(found, rows, strict=True):
+            ranges = [paper.get(method, {}).get(count, ()) for count in _COUNTS[:3]]
+            row.append(" / ".join("-".join(map(str, sorted(set(it)))) or "." for it in ranges) if any(ranges) else None)
+    return {"title": f"{title}: % right, by number of classes", "columns": columns, "rows": rows}
+
+
+def _summary(scores: Scores, counts: list[int], note: str) -> str:
+    chains = [(method, title) for title, found in scores.items() for method in found if method != "auto"]
+    method, title = max(chains, key=lambda pair: scores[pair[1]][pair[0]][-1])
+    extractor, classifier = method.split(" + ")
+    steps = {(): "none", STEPS: "all"}.get(_TREATMENTS[title], ",".join(_TREATMENTS[title]))
+    return (
+        f"Among {counts[-1]} classes, in {_FOLDS} folds, the default (auto) is right for {scores[title]['auto'][-1]}%.\n"
+        f"The best of the other {len(chains)} chains, a choice that flatters it, is right for"
+        f" {scores[title][method][-1]}%:\n  --preprocess {steps} --extractor {extractor} --classifier {classifier}\n{note}"
+    )
