@@ -29,7 +29,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 _TALLEST_BAR_GAUSS = 3000
 
 
-def demonstrate(name: str, addresses: dict[str, str], rate: float | None, seconds: float) -> None:
+def demonstrate(name: str, addresses: dict[str, Any], rate: float | None, seconds: float) -> None:
     """Run for `seconds`, or until interrupted. `addresses` has `input`, `output` and `http`."""
     logs.configure("warning", "text")
     model, stop = load(name), threading.Event()
@@ -113,7 +113,7 @@ def _figures(status: dict[str, Any]) -> dict[str, str]:
 
 def _findings(message: Message) -> dict[str, str]:
     """What the latest frame held."""
-    arrays, meta = message.arrays, message.meta
+    arrays, meta = message.arrays, message.meta or {}
     if message.product == "classes":
         calls = zip(arrays["label"][-3:], arrays["probability"][-3:], arrays["known"][-3:], strict=True)
         return {"Lanes": ", ".join(f"{label} {p:.0%}" if known else "unknown" for label, p, known in calls)}

@@ -117,7 +117,7 @@ def _profiles(
     # Neither spectra nor features are left, or they were another model's.
     with suppress(StreamdError):
         curves["reconstruction"] = axis, model.process(source, "reconstruction")["reconstruction"]["data"][0]
-    if np.isfinite(field["strength"][0]):
+    if np.isfinite(field["strength"][0]) and "field" in model.products:
         curves["fit"] = axis, model.maker("field").synthesise(field, **feed.options)[0]
     return {name: {"axis": _plain(x), "stokes": _plain(y)} for name, (x, y) in curves.items()}
 

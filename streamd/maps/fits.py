@@ -22,6 +22,7 @@ _BLOCK = 2880
 _OBSERVER = ("DSUN_OBS", "HGLN_OBS", "HGLT_OBS", "CRLN_OBS", "CRLT_OBS")
 _INHERITED = ("TELESCOP", "OBSRVTRY", "RSUN_REF", "RSUN_OBS", *_OBSERVER)
 _SOLAR_POLE = erfa.s2c(*np.radians([286.13, 63.87]))  # ICRS; Seidelmann et al. 2007
+_SOLAR_RADIUS = 695.7e6  # metres; the IAU's nominal value
 _IN_DATA_UNIT = ("continuum", "source0", "source1", "reconstruction_data")
 
 
@@ -32,9 +33,10 @@ def fits_bytes(sheet: Sheet, model: Model, options: Mapping[str, Any]) -> Iterat
     yield fits.PrimaryHDU(header=common).header.tostring().encode()
     if sheet.geometry is not None:
         common.update(_wcs(sheet.geometry))
+        common.setdefault("RSUN_REF", _SOLAR_RADIUS)
     for name, layer in sheet.layers(legend(sheet, model)).items():
         header = common.copy() if layer.shape == sheet.shape else _without_wcs(common)
-        header["EXTNAME"] = name.upper()
+        header["EXTNAME"], header["BTYPE"] = name.upper(), name
         given = source.get("BUNIT") if name.removesuffix("_error") in _IN_DATA_UNIT else None
         if unit(name) or given:
             header["BUNIT"] = unit(name) or given

@@ -25,11 +25,15 @@ def symbol(name: str) -> str:
 
 
 class Look(NamedTuple):
-    """`colours` names one of matplotlib's colour maps. `span` says how `limits` chooses the ends of the scale."""
+    """`colours` names one of matplotlib's colour maps. `span` says how `limits` chooses the ends of the scale.
+
+    `beyond` is the percentage of pixels that may lie past each end.
+    """
 
     title: str
     colours: str
     span: str = "free"
+    beyond: float = 0.2
 
 
 FIELD_MAPS = {
@@ -38,7 +42,7 @@ FIELD_MAPS = {
     "inclination": Look("Inclination", "PuOr", "angle"),
     "azimuth": Look("Azimuth", "twilight", "angle"),
     "velocity": Look("Velocity", "RdBu_r", "symmetric"),
-    "chi2": Look("χ²", "viridis", "positive"),
+    "chi2": Look("χ²", "viridis", "positive", beyond=3),  # real ones have a long tail
 }
 
 
@@ -47,7 +51,7 @@ def limits(look: Look, values: np.ndarray) -> tuple[float, float]:
     if look.span == "angle":
         return 0, 180
     values = values[np.isfinite(values)]
-    low, high = map(float, np.percentile(values, [0.2, 99.8])) if values.size else (0, 1)
+    low, high = map(float, np.percentile(values, [look.beyond, 100 - look.beyond])) if values.size else (0, 1)
     if look.span == "symmetric":
         high = max(-low, high)
     low = {"positive": 0, "symmetric": -high}.get(look.span, low)

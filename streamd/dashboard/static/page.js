@@ -45,6 +45,6 @@ export function number(value, figures = 3) {
 }
 
 export function duration(seconds) {
-  if (seconds < 1) return `${number(seconds * 1000, 2)} ms`;
-  return seconds < 120 ? `${number(seconds, 2)} s` : `${number(Math.round(seconds / 60))} min`;
+  if (seconds < 1) return `${number(seconds * 1000, 2)}\u00a0ms`;
+  return seconds < 120 ? `${number(seconds, 2)}\u00a0s` : `${number(Math.round(seconds / 60))}\u00a0min`;
 }

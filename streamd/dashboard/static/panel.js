@@ -114,7 +114,7 @@ export class Panel {
 
   #label([low, high], zero) {
     const { name, unit } = this.look;
-    const less = name === "velocity" && zero ? `, zero at ${number(zero)}` : "";
+    const less = name === "velocity" && zero ? `, ${number(zero)} subtracted` : "";
     this.note.textContent = (unit === "°" ? "degrees" : unit) + less;
     this.scale.replaceChildren(...[low, (low + high) / 2, high].map((value) => element("span", {}, number(value, 4))));
   }

@@ -12,13 +12,14 @@ const FLAGS = {
 };
 const STYLES = {
   observed: (color) => ({ mode: "markers", marker: { color, size: 3.5 } }),
-  reconstruction: (color) => ({ mode: "lines", line: { color, width: 1.6 } }),
-  fit: (color) => ({ mode: "lines", line: { color, width: 1.6 } }),
+  reconstruction: (color) => ({ mode: "lines", line: { color, width: 3 }, opacity: 0.8, zorder: -1 }), // shows around a fit
+  fit: (color) => ({ mode: "lines", line: { color, width: 1.4 } }),
 };
 
 /** The error to two figures, and the value to as many places. */
 function measurement({ value, error, unit }) {
   if (value === null) return "–";
+  if (unit === "Å") return measurement({ value: 1000 * value, error: 1000 * error, unit: "mÅ" });
   const places = error ? 1 - Math.floor(Math.log10(error)) : Infinity;
   const text = places <= 6 ? [value, error].map((it) => fixed(it, clamp(places, 0, 6))).join(" ± ") : number(value);
   return unit === "°" ? `${text}°` : `${text} ${unit}`;
@@ -27,11 +28,11 @@ function measurement({ value, error, unit }) {
 function layout(stokes) {
   const axis = { gridcolor: colour("line"), zerolinecolor: colour("line"), ticklabelstandoff: 3, nticks: 5 };
   return {
-    margin: { l: 46, r: 6, t: 22, b: 36 },
+    margin: { l: 48, r: 6, t: 26, b: 36 },
     title: { text: `<b>Stokes ${stokes}</b>`, x: 0, xref: "paper", font: { size: 12.5, color: colour("text") } },
     font: { family: "Inter, system-ui, sans-serif", size: 10.5, color: colour("soft") },
-    xaxis: { ...axis, title: { text: "wavelength (Å)", standoff: 4 }, tickformat: "~f", hoverformat: ".3f" },
-    yaxis: { ...axis, hoverformat: ".4~g" },
+    xaxis: { ...axis, title: { text: "wavelength (Å)", standoff: 4, font: { size: 10.5 } }, tickformat: "~f", hoverformat: ".3f" },
+    yaxis: { ...axis, exponentformat: "none", separatethousands: true, hoverformat: ".4~g" },
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     showlegend: false,

@@ -1,0 +1,37 @@
+"""Headless Chromium, for the dashboard's tests, screenshot and benchmark."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from playwright.sync_api import Browser, Page, sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    if CHROMIUM is None:
+        raise SystemExit("this needs chromium on PATH")
+    with (
+        sync_playwright() as driver,
+        closing(driver.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)) as browser,
+    ):
+        yield browser
+
+
+def click_map(page: Page, across: float, up: float, name: str = "strength") -> None:
+    """Click a map at these shares of its width and height."""
+    canvas = page.locator(f"#map-{name} canvas")
+    size, (left, right, top, bottom) = canvas.bounding_box(), (44, 8, 3, 34)  # the margins of panel.js
+    x, y = left + across * (size["width"] - left - right), top + (1 - up) * (size["height"] - top - bottom)
+    canvas.click(position={"x": x, "y": y})
