@@ -8,12 +8,15 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 import msgpack
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamd import bundle
 from streamd.simulator.telescope import scan
 
 ANY_PORT = "tcp://127.0.0.1:0"
@@ -24,19 +27,24 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def until(condition: Callable[[], Any], seconds: float = 120) -> Any:
+def until(condition: Callable[[], Any], seconds: float = 120, pause: float = 0.01) -> Any:
     """The first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"still false after {seconds} s")
-        time.sleep(0.01)
+        time.sleep(pause)
     return value
 
 
 def slit(rows: int) -> np.ndarray:
     """Simulated float32 counts, (rows, 4, 112)."""
     return next(scan(seed=0, slits=3, height=rows)).frame.data
+
+
+def write_bundle(folder: Path, name: str) -> None:
+    """The hinode bundle under another name, and so with another id."""
+    bundle.write(replace(bundle.unpack(bundle.read_files("hinode")), name=name), folder)
 
 
 def message(data: np.ndarray, seq: object = 0, stream: str = "a", **changes: object) -> list[Any]:

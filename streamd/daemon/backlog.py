@@ -10,6 +10,7 @@ from streamd.metrics.flow import Tally
 from streamd.wire.message import MAX_FRAME_BYTES, Message
 
 _MERGE_BYTES = 1 << 20
+_MERGE_FRAMES = 256
 
 
 class Waiting(NamedTuple):
@@ -53,12 +54,12 @@ class Backlog:
         """How many of a stream's oldest frames can be worked on as one."""
         frames = iter(stream.waiting)
         first, count = next(frames), 1
-        specs, others = first.message.specs, first.message.parts[1:]
         if len(stream.waiting) > 1 and stream.route.merges and _stackable(first.message):
-            most, same = min(_MERGE_BYTES // max(first.nbytes, 1), 256), [memoryview(part) for part in others]
+            specs, same = first.message.specs, _shared(first.message)
+            most = min(_MERGE_BYTES // max(first.nbytes, 1), _MERGE_FRAMES)
             for each in frames:
                 message = each.message
-                if count >= most or message.specs != specs or (same and same != list(message.parts[1:])):
+                if count >= most or message.specs != specs or (same and same != _shared(message)):
                     break
                 count += 1
         return count
@@ -100,6 +101,11 @@ class Backlog:
             self._remove(stream, 1)
             shed += 1
         return shed
+
+
+def _shared(message: Message) -> list[bytes]:
+    """The axis and the noise. As bytes, since to compare a memoryview with a zmq.Frame crashes the interpreter."""
+    return [bytes(part) for part in message.parts[1:]]
 
 
 def _stackable(message: Message) -> bool:

@@ -60,11 +60,9 @@ class Dispatch:
                 stream.jobs.append(job)
                 self.jobs.append(job)
                 return True
-            outcome = work(*task)
+            self._publish(job, work(*task))
         except Exception as error:
             self._fail(stream, count, error)
-        else:
-            self._publish(job, outcome)
         return True
 
     def finish(self) -> None:
@@ -74,11 +72,9 @@ class Dispatch:
                 job.stream.jobs.popleft()
                 self.jobs.remove(job)
                 try:
-                    outcome = job.future.result()
+                    self._publish(job, job.future.result())
                 except Exception as error:
                     self._fail(job.stream, len(job.members), error)
-                else:
-                    self._publish(job, outcome)
 
     def abandon(self) -> None:
         """Count all that is unfinished as dropped."""
@@ -99,8 +95,8 @@ class Dispatch:
 
     def _publish(self, job: Job, outcome: Outcome) -> None:
         stream, flow, began = job.stream, self._metrics.flow, time.monotonic()
-        stream.tally.processed += len(job.members)
         shares = job.publish(outcome.results, self._outlet)
+        stream.tally.processed += len(job.members)
         now = time.monotonic()
         for arrival, count in job.arrivals():
             flow.latency.add(now - arrival, count)
@@ -108,14 +104,14 @@ class Dispatch:
         flow.seconds["compute"] += outcome.seconds
         flow.seconds["publish"] += now - began
         stream.route.timed(len(job.given), outcome.seconds)
-        self._metrics.science.observe(stream.tally.label, job.given, outcome.results)
-        self._show(job, shares)
+        self._show(job, outcome.results, shares)
 
-    def _show(self, job: Job, shares: list[Results]) -> None:
+    def _show(self, job: Job, results: Results, shares: list[Results]) -> None:
         observe, name, model = self._board.observe, job.stream.name, job.loaded.model
         options = job.stream.route.settings.options
         try:
+            self._metrics.science.observe(job.stream.tally.label, job.given, results)
             for frame, share in zip(job.frames(), shares, strict=True):
                 observe(name, frame, share, model, options)
         except Exception as error:  # the products matter more than the picture of them
-            self._throttle.warning("the dashboard cannot show a frame", stream=name, exc_info=error)
+            self._throttle.warning("the metrics or the dashboard cannot take a frame", stream=name, exc_info=error)

@@ -8,6 +8,7 @@ from streamd.daemon.job import rows_in
 from streamd.daemon.logs import Throttle, log
 from streamd.daemon.routes import Route
 from streamd.daemon.settings import InputSettings, Settings
+from streamd.dashboard.board import Board
 from streamd.metrics.flow import Flow
 from streamd.transport.inlet import Event, Inlet
 from streamd.wire import FORMATS
@@ -35,8 +36,8 @@ class Source:
 
 
 class Intake:
-    def __init__(self, settings: Settings, routes: Sequence[Route], flow: Flow) -> None:
-        self._settings, self._routes, self._flow = settings, routes, flow
+    def __init__(self, settings: Settings, routes: Sequence[Route], flow: Flow, board: Board) -> None:
+        self._settings, self._routes, self._flow, self._board = settings, routes, flow, board
         self.backlog = Backlog(settings.queue_mib << 20)
         self._streams: dict[str, Stream] = {}
         self._throttle = Throttle()
@@ -104,6 +105,7 @@ class Intake:
             if now - oldest.last_seen < _IDLE_SECONDS or oldest.waiting or oldest.jobs:
                 raise WireError("too_many_streams", f"{name!r} is one more than max_streams, {len(self._streams)}")
             del self._streams[oldest.name]
+            self._board.forget(oldest.name)
         self._streams[name] = stream = Stream(name, route, self._flow.tally(name), now)
         log.info("new stream", stream=name, model=route.loaded.model.id)
         return stream

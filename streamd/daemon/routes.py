@@ -13,6 +13,7 @@ from streamd.spectra.frame import Frame
 from streamd.spectra.layout import Layout
 
 QUICK_SECONDS = 0.002
+_WARMING_ROWS = 64  # enough for a small budget of bits to pay for the telemetry's header
 _MOST_SAMPLES = 1 << 27  # 256 MiB of 16-bit counts
 
 
@@ -35,9 +36,9 @@ def warm_model(settings: RouteSettings, workers: Workers) -> Loaded:
 
 def _plausible_rows(layout: Layout) -> np.ndarray:
     """Whole-number counts: a noisy absorption line in the first channel, and noise in the others."""
-    rows = np.random.default_rng(0).normal(0, 10, (2, layout.channels, layout.samples))
+    rows = np.random.default_rng(0).normal(0, 10, (_WARMING_ROWS, layout.channels, layout.samples))
     rows[:, 0] += 10_000 - 6000 * np.exp(-(np.linspace(-8, 8, layout.samples) ** 2))
-    return rows.round().astype(np.float32).reshape(2, *layout.shape)
+    return rows.round().astype(np.float32).reshape(-1, *layout.shape)
 
 
 class Route:

@@ -81,7 +81,7 @@ class Service:
             source = Source(settings, each)
             self._sources[opened.enter_context(closing(source.inlet)).socket] = source
         self.inputs = [source.inlet.address for source in self._sources.values()]
-        self._intake = Intake(settings, self._routes, self._metrics.flow)
+        self._intake = Intake(settings, self._routes, self._metrics.flow, self.board)
         max_wait = math.inf if settings.backpressure else settings.max_wait
         self._dispatch = Dispatch(self._intake, self._workers, outlet, self._metrics, self.board, max_wait, self._wake)
         self._deaf: list[Any] = [(self._bell.fileno(), _POLLIN)]
@@ -154,7 +154,7 @@ class Service:
         state.output_bytes, state.subscribers, state.subscribers_cut = outlet.held, outlet.subscribers, outlet.cut
         state.refused = outlet.refused + self._intake.refused
         state.inputs_connected = sum(source.inlet.connected for source in self._sources.values())
-        state.models = {route.settings.streams: route.loaded.model.id for route in reversed(self._routes)}
+        state.models = {route.settings.streams: route.loaded.model.id for route in self._routes}
 
     def _follow_reload(self) -> None:
         if not self._reloaded.empty():
@@ -186,20 +186,13 @@ class Service:
         flow, lossless = self._metrics.flow, self.settings.backpressure
         if lossless:
             self._last_call()
-        deadline, done = time.monotonic() + _STOP_SECONDS, -1
-        while self._unfinished() and self._stops < 2:
-            if lossless and done != (done := flow.total("processed")):
-                deadline = time.monotonic() + _PATIENCE_SECONDS
-            if time.monotonic() > deadline:
-                break
-            self.step(reading=False)
-        unfinished = self._unfinished()
+        finished = self._finish_work()
         self._dispatch.abandon()
         self._report_queue()
-        self._outlet.close(_PATIENCE_SECONDS if lossless and not unfinished else _QUIET_SECONDS)
+        delivered = self._outlet.close(_PATIENCE_SECONDS if lossless and finished else _QUIET_SECONDS)
         totals = {outcome: flow.total(outcome) for outcome in ("processed", "dropped", "missed")}
         log.info("stopped", received=flow.received, rejected=sum(flow.rejected.values()), **totals)
-        if lossless and unfinished:
+        if lossless and not (finished and delivered):
             raise StreamdError("stopped with frames that nobody had pulled; resend from the last seq that arrived")
 
     def _last_call(self) -> None:
@@ -213,8 +206,17 @@ class Service:
             left -= spent
             quiet = quiet + spent if listening and flow.received == received else 0.0
 
-    def _unfinished(self) -> bool:
-        return bool(self._intake.backlog.frames or self._dispatch.jobs or not self._outlet.flushed)
+    def _finish_work(self) -> bool:
+        """Go on for a moment or, with back-pressure, for as long as anything moves. Says whether all was done."""
+        flow, outlet, lossless = self._metrics.flow, self._outlet, self.settings.backpressure
+        deadline, progress = time.monotonic() + _STOP_SECONDS, None
+        while self._intake.backlog.frames or self._dispatch.jobs or (lossless and not outlet.flushed):
+            if lossless and progress != (progress := (flow.total("processed"), outlet.held)):
+                deadline = time.monotonic() + _PATIENCE_SECONDS
+            if self._stops > 1 or time.monotonic() > deadline:
+                return False
+            self.step(reading=False)
+        return True
 
     def close(self) -> None:
         self._opened.close()

@@ -43,6 +43,7 @@ _Format = Annotated[str, AfterValidator(_format)]
 _Stream = Annotated[str, AfterValidator(check_stream)]
 _Options = Annotated[dict[str, Any], AfterValidator(_options)]
 _Socket = Literal["sub", "pull", "rep"]
+_TELEMETRY = ("max_error", "chi2", "bits", "lossless", "features_only")
 
 
 class InputSettings(BaseModel):
@@ -71,6 +72,13 @@ class RouteSettings(BaseModel):
     model: str = "hinode"
     products: _Names = []
     options: _Options = {}
+
+    @model_validator(mode="after")
+    def _telemetry_is_made(self) -> Self:
+        """It is no default product, so its settings would otherwise do nothing, in silence."""
+        if "telemetry" not in self.products and (given := [key for key in _TELEMETRY if key in self.options]):
+            raise ValueError(f"{given[0]} is a setting of the telemetry; add telemetry to the products")
+        return self
 
 
 _INPUT_KEYS = {"input" if key == "address" else f"input_{key}": key for key in InputSettings.model_fields}
@@ -144,6 +152,20 @@ class Settings(BaseSettings):
         if not token:
             raise FileError(f"{self.http_token_file} is empty, but must hold the HTTP token")
         return token
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        """A frame taken twice, or two senders under one name, would garble `seq` and the map."""
+        for what, values in {
+            "two inputs have the address": [
+                each.address for each in self.all_inputs if not each.address.endswith(":0")
+            ],
+            "two inputs name their stream": [each.stream for each in self.all_inputs if each.format != "streamd"],
+            "two routes take the streams": [each.streams for each in self.all_routes],
+        }.items():
+            if repeated := [value for value in values if values.count(value) > 1]:
+                raise ValueError(f"{what} {repeated[0]!r}; each needs its own, and top-level keys count as one")
+        return self
 
     @model_validator(mode="after")
     def _safe_and_consistent(self) -> Self:

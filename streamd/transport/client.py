@@ -56,13 +56,12 @@ class Publisher:
 
     def send(self, frame: Frame | ArrayLike, *, time: float | None = None) -> int:
         """Send a Frame or its `data`, and return its `seq`. The arrays are copied, so their memory may be reused."""
-        frame = frame if isinstance(frame, Frame) else Frame(np.asanyarray(frame))
-        given = {name: getattr(frame, name) for name in FRAME_ARRAYS}
+        given = {name: getattr(frame, name) for name in FRAME_ARRAYS} if isinstance(frame, Frame) else {"data": frame}
         arrays = {name: _snapshot(name, values) for name, values in given.items() if values is not None}
         heading = native.Heading("frame", self.stream, arrays)
         if heading.nbytes > MAX_FRAME_BYTES:
             raise InputError(f"the frame has {heading.nbytes >> 20} MiB, and the limit is {MAX_FRAME_BYTES >> 20}")
-        meta = check_meta(dict(frame.meta)) if frame.meta else None
+        meta = check_meta(dict(frame.meta)) if isinstance(frame, Frame) and frame.meta else None
         header = heading.header(self.seq, clock.time() if time is None else time, meta)
         self.send_parts([heading.topic, header, *arrays.values()])
         self.seq += 1
@@ -94,7 +93,10 @@ def _snapshot(name: str, values: ArrayLike) -> np.ndarray:
     """A copy in C order: libzmq reads memory as it lies, and does so after `send` has returned."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.where(values.mask, np.nan, values.data)
-    array = np.array(values, str if name == "names" else None, order="C")
+    try:
+        array = np.array(values, str if name == "names" else None, order="C")
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array") from error
     if name != "names" and array.dtype.kind not in "iuf":
         raise InputError(f"{name} has dtype {array.dtype}, but must hold real numbers")
     return array
@@ -126,9 +128,11 @@ class Subscriber:
     def wait(self, timeout: float = math.inf) -> bool:
         """Wait until connected. False if that took over `timeout` seconds."""
         deadline = clock.monotonic() + timeout
+        self._tend()
         while not self._inlet.connected and clock.monotonic() < deadline:
             clock.sleep(0.01)
             self._tend()
+        self._inlet.socket.poll(0)  # only in a call on the socket does libzmq subscribe again after a failed attempt
         return self._inlet.connected
 
     def receive(self, timeout: float = math.inf) -> Message | None:

@@ -3,28 +3,35 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import zmq.auth
 
 from streamd.errors import FileError, SettingError
 
+_MODES = (0o644, 0o600)
 _KEY = re.compile(rb"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
 
 
-def create(name: str, folder: Path) -> tuple[Path, Path]:
-    """Write a new pair, never over an old one. Returns the public file and the secret one."""
+def create(names: Iterable[str], folder: Path) -> dict[str, tuple[Path, Path]]:
+    """Write a new pair for each name, or none if any would replace an old key. Returns the public and secret files."""
+    pairs = {name: _vacant_pair(name, folder) for name in names}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as private:  # pyzmq writes secrets that anyone may read
+        for name, pair in pairs.items():
+            for draft, target, mode in zip(zmq.auth.create_certificates(private, name), pair, _MODES, strict=True):
+                Path(draft).chmod(mode)
+                os.link(draft, target)
+    return pairs
+
+
+def _vacant_pair(name: str, folder: Path) -> tuple[Path, Path]:
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise SettingError(f"{name!r} cannot name a key; use letters, digits, dots and dashes")
     public, secret = folder / f"{name}.key", folder / f"{name}.key_secret"
     if taken := [path for path in (public, secret) if path.exists()]:
         raise FileError(f"{taken[0]} exists; choose another name, or delete it first")
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as private:  # pyzmq writes secrets that anyone may read
-        drafts = zmq.auth.create_certificates(private, name)
-        for draft, target, mode in zip(drafts, (public, secret), (0o644, 0o600), strict=True):
-            Path(draft).chmod(mode)
-            os.link(draft, target)
     return public, secret
 
 

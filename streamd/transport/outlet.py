@@ -41,19 +41,20 @@ class Outlet:
         self._unsent: deque[tuple[Sequence[Buffer], int]] = deque()
         self._untracked: dict[bytes, int] = {}
         self._tracked: list[tuple[zmq.MessageTracker, int]] = []
-        self._last_clear: dict[int, float] = {}  # for each connection, when it last had nothing waiting
+        self._behind: dict[int, float] = {}  # for each connection, the seconds clogged less the seconds clear
+        self._sampled = time.monotonic()
         self._topics = 0
         self.held = self.cut = self.refused = 0
         self.full = False
 
     @property
     def subscribers(self) -> int:
-        return len(self._last_clear)
+        return len(self._behind)
 
     @property
     def flushed(self) -> bool:
-        """Whether libzmq has taken everything."""
-        return not self._unsent
+        """Whether, at the last `tend`, no more than a few small messages had yet to leave."""
+        return not (self._unsent or self._tracked)
 
     def send(self, parts: Sequence[Buffer], nbytes: int) -> None:
         """Send a topic and further parts of `nbytes` in all. Never blocks. The parts must not change afterwards."""
@@ -107,22 +108,28 @@ class Outlet:
         closed = set()
         for event, descriptor in self._link.events():
             if event == zmq.EVENT_ACCEPTED:
-                self._last_clear[descriptor] = time.monotonic()
+                self._behind[descriptor] = 0.0
             elif event == zmq.EVENT_DISCONNECTED:
-                self._last_clear.pop(descriptor, None)
+                self._behind.pop(descriptor, None)
                 closed.add(descriptor)
             elif event & HANDSHAKE_FAILED:
                 self.refused += 1
         return closed
 
     def _laggard(self) -> int | None:
-        """The connection that has been clogged for longest. The kernel has room only where libzmq has no backlog."""
-        poll, now = select.poll(), time.monotonic()
-        for descriptor in self._last_clear:
+        """The clogged connection that is furthest behind.
+
+        One with a backlog has room in the kernel only for the moment before libzmq refills it. Such moments must not
+        clear its record, or a subscriber that reads slowly would set the pace for all.
+        """
+        poll, behind, now = select.poll(), self._behind, time.monotonic()
+        spell, self._sampled = min(now - self._sampled, _GRACE_SECONDS / 2), now
+        for descriptor in behind:
             poll.register(descriptor, select.POLLOUT)
-        self._last_clear.update((descriptor, now) for descriptor, _ in poll.poll(0))
-        worst = min(self._last_clear, key=self._last_clear.__getitem__, default=None)
-        return worst if worst is not None and now - self._last_clear[worst] > _GRACE_SECONDS else None
+        clogged = behind.keys() - dict(poll.poll(0))
+        for descriptor, seconds in behind.items():
+            behind[descriptor] = seconds + spell if descriptor in clogged else max(seconds - spell, 0)
+        return max((each for each in clogged if behind[each] > _GRACE_SECONDS), key=behind.__getitem__, default=None)
 
     def _cut_off(self, descriptor: int) -> None:
         """libzmq has no call to drop one peer, so its connection is shut down under it."""
@@ -141,5 +148,8 @@ class Outlet:
             self.tend()
         return self._topics > 0
 
-    def close(self, linger: float | None = 0) -> None:
+    def close(self, linger: float | None = 0) -> bool:
+        """Wait up to `linger` seconds, or without end, for what is queued to leave. Says whether it did."""
+        start = time.monotonic()
         self._link.close(linger)
+        return not self._unsent and (linger is None or time.monotonic() - start < 0.99 * linger)

@@ -1,7 +1,9 @@
 """Finds the files in a folder as an instrument finishes writing them."""
 
 import contextlib
+import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from streamd.errors import FileError
@@ -19,27 +21,28 @@ class Watcher:
     def __init__(self, folder: Path, settle: float) -> None:
         if not folder.is_dir():
             raise FileError(f"{folder} is not a folder")
-        self._folder, self._settle = folder, settle
-        self._seen: dict[Path, tuple[_Signature, float | None]] = {}  # since when; None once it has been reported
+        self.folder, self._settle = folder, settle
+        self._seen: dict[str, tuple[_Signature, float | None]] = {}  # since when; None once it has been reported
 
     def finished(self) -> list[Path]:
         """The files that have been finished since the last call, oldest first. One that changes again comes again."""
         now, seen, ready = time.monotonic(), {}, []
-        for path, signature in self._files().items():
+        for path, signature in _files(self.folder):
             before, since = self._seen.get(path, (None, None))
             since = since if signature == before else now
             if since is not None and now - since >= self._settle and signature == before:
-                ready.append((signature, path))
+                ready.append((signature[0], path))
                 since = None
             seen[path] = signature, since
         self._seen = seen
-        return [path for _, path in sorted(ready, key=lambda each: (each[0][0], each[1]))]
+        return [path for _, name in sorted(ready) if reader_of(path := Path(name))]
 
-    def _files(self) -> dict[Path, _Signature]:
-        found = {}
-        for path in self._folder.rglob("*"):
-            if reader_of(path) and not any(part.startswith(".") for part in path.relative_to(self._folder).parts):
-                with contextlib.suppress(FileNotFoundError):  # renamed since the listing
-                    if path.is_file() and (status := path.stat()).st_size:
-                        found[path] = status.st_mtime_ns, status.st_size
-        return found
+
+def _files(folder: Path) -> Iterator[tuple[str, _Signature]]:
+    """Each file that is neither hidden nor empty. Paths are text, as making a Path costs more than the `stat`."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (f"{parent}/{name}" for name in names if not name.startswith(".")):
+            with contextlib.suppress(OSError):  # renamed since the listing, or a broken link
+                if (status := os.stat(path)).st_size:  # noqa: PTH116
+                    yield path, (status.st_mtime_ns, status.st_size)

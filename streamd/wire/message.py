@@ -131,7 +131,7 @@ def check_meta(meta: object) -> dict[Any, Any]:
     if type(meta) is not dict:
         raise WireError("bad_header", f"meta is of type {type(meta).__name__}, but must be a map")
     try:
-        size = len(pack(meta))
+        size = len(pack([meta]))  # nested as in a header, since msgpack limits the depth
     except (ValueError, TypeError, OverflowError) as error:
         raise WireError("bad_header", f"meta cannot be written as msgpack: {error}") from None
     if size > MAX_META_BYTES:

@@ -1,6 +1,7 @@
 """msgpack-numpy's map, read without that package, which unpickles arrays of objects."""
 
 import itertools
+import struct
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,8 @@ def decode(parts: Sequence[Buffer], stream: str, seq: int) -> Message:
         raise WireError("bad_header", "the message is neither msgpack-numpy's array nor a map that holds one")
     fields = {"data": content} if b"nd" in content else content
     arrays = {name: fields.pop(name) for name in FRAME_ARRAYS if name in fields}
+    if type(noise := arrays.get("noise")) in (int, float):
+        arrays["noise"] = {b"type": "<f8", b"shape": [], b"data": struct.pack("<d", noise)}
     specs = [_spec(name, array) for name, array in arrays.items()]
     specs = [spec.as_rows() if spec.name == "data" else spec for spec in specs]
     meta = check_meta(fields) or None

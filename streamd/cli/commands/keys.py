@@ -17,7 +17,7 @@ def command(
     from streamd.cli.console import print_json, print_table
     from streamd.transport import keys
 
-    made = [(name, *map(str, keys.create(name, out))) for name in names]
+    made = [(name, *map(str, pair)) for name, pair in keys.create(names, out).items()]
     if as_json:
         print_json({name: {"public": public, "secret": secret} for name, public, secret in made})
     else:

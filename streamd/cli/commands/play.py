@@ -93,6 +93,7 @@ def _watched(watcher: "Watcher", reading: dict[str, Any], first_rate: float, rat
     """The files that were there already are paced, as they might swamp the daemon. The instrument paces the rest."""
     from streamd.transport.player import paced
 
+    print(f"watching {watcher.folder}", file=sys.stderr)
     for pace in itertools.chain([first_rate], itertools.repeat(rate)):
         while not (paths := watcher.finished()):
             time.sleep(0.2)
