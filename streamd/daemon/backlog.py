@@ -110,6 +110,8 @@ def _shared(message: Message) -> list[bytes]:
 
 def _stackable(message: Message) -> bool:
     """Whether the first array has the rows, and the others, if equal from frame to frame, apply to any number."""
+    if not message.specs:
+        return False
     first, *others = message.specs
     shared = all(it.name == "axis" or (it.name == "noise" and len(it.shape) < len(first.shape)) for it in others)
     return shared and first.name in ("data", "features") and first.dtype.kind != "U" and len(first.shape) > 1

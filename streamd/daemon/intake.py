@@ -30,7 +30,7 @@ class Source:
         # Without back-pressure the loop never stops reading, so libzmq's queue fills only with small frames.
         depth = 4 if settings.backpressure else _MOST_AT_ONCE
         self.inlet = Inlet(settings.endpoint(own), kind, depth, MAX_FRAME_BYTES + _ENVELOPE_BYTES)
-        self.decode, self.stream = FORMATS[own.format], own.stream
+        self.decode, self.stream, self.is_native = FORMATS[own.format], own.stream, own.format == "streamd"
         self.count = 0
         self.heard: float | None = None
 
@@ -79,14 +79,19 @@ class Intake:
                     "too_large", f"the frame has {nbytes >> 20} MiB in {rows_in(message)} rows; {limits} fit"
                 )
         except WireError as error:
-            if stream is None and (stream := self._streams.get(error.stream or "")) is not None:
-                self._follow(stream, error.seq, now)
-            self.rejected(stream, 1, error.reason, error)
+            self.rejected(stream or self._owner(source, error, now), 1, error.reason, error)
             return
         weight = nbytes + _BUFFER_BYTES
         if message.meta:
             weight += _META_GROWTH * len(pack(message.meta))
         self.backlog.put(stream, Waiting(message, now, nbytes, weight))
+
+    def _owner(self, source: Source, error: WireError, now: float) -> Stream | None:
+        """The stream of a malformed frame, where that is known. It must not count the frame as missed too."""
+        stream = self._streams.get((error.stream or "") if source.is_native else source.stream)
+        if stream is not None:
+            self._follow(stream, error.seq if source.is_native else stream.next_seq or 0, now)
+        return stream
 
     @staticmethod
     def _follow(stream: Stream, seq: int, now: float) -> None:
