@@ -35,9 +35,9 @@ def malformed(cause: str) -> InputError:
     return InputError(f"the stream is malformed: {cause}")
 
 
-def inflate(content: bytes | memoryview, most: int) -> bytes:
+def inflate(content: bytes | memoryview, most: int, dictionary: bytes = b"") -> bytes:
     """The inverse of zlib.compress, for a result of at most `most` bytes."""
-    inflater = zlib.decompressobj()
+    inflater = zlib.decompressobj(zdict=dictionary)
     try:
         result = inflater.decompress(content, most + 1)
     except zlib.error as error:

@@ -34,11 +34,17 @@ from streamd.jit import kernel, piece
 
 _STRIP = np.dtype(
     [(name, np.int64) for name in ("code", "step", "level", "line", "filter", "size", "burst", "west", "far")]
-    + [("inverse", np.float64)]
+    + [("calm", np.int64), ("limit", np.int64), ("inverse", np.float64)]
 )
-"""`size` is the log of the noise, and `burst` its passing rise. `west` and `far` are the last two samples' misses."""
+"""`size` is the log of the noise, and `burst` its passing rise. `west` and `far` are the last two samples' misses.
+
+`calm` follows `size`, but rises slowly. It sets the `limit` on what one error adds to a bias, which would otherwise
+carry a row of junk into hundreds of others.
+"""
 _COLUMN = np.dtype([(name, np.int64) for name in ("bias", "size", "north", "by_north", "by_west", "by_far")])
 """`north` is the last row's miss here, and each `by_` the weight of a miss in the prediction, in 4096ths."""
+
+_JUNK = 100  # times the noise's variance
 
 
 class _Source(NamedTuple):
@@ -102,6 +108,8 @@ def _choose_step(reading: bool, tape: Tape, source: _Source, strips: np.ndarray,
         roughness = 0 if reading else _roughness(source.data, s, strip.inverse)
         strip.size = (strip.code << 8) + (exchange(reading, tape, SIDE, roughness) - 2) * (OCTAVE // 2)
     strip.size = clamp(strip.size, (strip.code << 8) - 4 * OCTAVE, 28 * OCTAVE)
+    strip.calm = min(strip.size, strip.calm + OCTAVE // 2) if row else strip.size
+    strip.limit = max(4 * step_of(max(strip.calm >> 8, 0)), 2 * strip.step)
 
 
 @piece
@@ -140,7 +148,7 @@ def _code_row(
             correct(terms, s, gains, strip.filter + j, error)
             strip.far, strip.west = west, clamp(error + local, -most, most)
             column.north = strip.west
-            column.bias += error * bias_pace
+            column.bias += clamp(error, -strip.limit, strip.limit) * bias_pace
             pull = weight_pace * clamp(error, -1, 1)
             column.by_west += pull * clamp(west, -1, 1)
             column.by_far += pull * clamp(far, -1, 1)
@@ -161,9 +169,23 @@ def _roughness(data: np.ndarray, s: int, inverse: float) -> int:
 
 
 @piece
+def _novelty(source: _Source, row: int, s: int) -> float:
+    """The variance of a strip's change since the last row, in what the basis cannot express."""
+    data, terms, power = source.data, source.terms, 0.0
+    for j in range(data.shape[2]):
+        power += (data[row, s, j] - data[row - 1, s, j]) ** 2
+    for k in range(TERMS):
+        power -= (terms[row, s, k] - terms[row - 1, s, k]) ** 2
+    return power / data.shape[2]
+
+
+@piece
 def _likeliest_level(source: _Source, terms: np.ndarray, strip: Any, row: int, s: int, which: int) -> int:
-    seen, doubts, precision = source.terms, source.doubts, np.exp2(-2 * strip.size / OCTAVE) / 1.5
-    best, least = 0, np.inf
+    """Junk gets level 0, so that the terms stay where they were for the rows after it."""
+    seen, doubts, variance = source.terms, source.doubts, np.exp2(2 * strip.size / OCTAVE)
+    if row and _novelty(source, row, s) > _JUNK * variance:
+        return 0
+    best, least, precision = 0, np.inf, 1 / (1.5 * variance)
     for level in range(max(strip.level - 3, 0) if row > 1 else 0, LEVELS):
         cost = doubts[which, level, TERMS] + 6 * abs(level - strip.level)
         if cost > least and level > strip.level:

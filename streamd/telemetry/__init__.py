@@ -1,0 +1,1 @@
+"""Telemetry files: spectra into .sdz, and .sdz into FITS or numpy files."""

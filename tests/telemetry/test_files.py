@@ -1,0 +1,149 @@
+""".sdz files, and what they decompress to."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+import streamd
+from streamd import FileError, Frame, SettingError
+from streamd.codec import stream
+from streamd.codec.tables import plain_tables
+from streamd.pipeline.options import Options
+from streamd.simulator.telescope import scan
+from streamd.telemetry import sdz
+from streamd.telemetry.ahead import ahead
+from streamd.telemetry.compression import compress_frames
+from streamd.telemetry.decompression import decompress_file
+from streamd.threads import cores
+
+LOSSLESS = Options(lossless=True)
+
+
+def header_of(slit):
+    own = fits.Header({"SIMPLE": True, "BITPIX": 16, "NAXIS": 3, "CTYPE2": "Solar-Y", "BZERO": 7, "SLITINDX": slit})
+    return own.tostring(endcard=False, padding=False) + "ODD CARD= not standard".ljust(80) + "END".ljust(800)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    exposures = scan(slits=4, height=12)
+    return [replace(it.frame, noise=it.noise, header=header_of(n)) for n, it in enumerate(exposures)]
+
+
+def write_plain(path, frames):
+    with path.open("wb") as file:
+        writer = sdz.Writer(file, plain_tables())
+        for frame in frames:
+            writer.add(frame, stream.lossless(plain_tables(), frame.data[:, None]).content)
+        writer.finish()
+    return path
+
+
+def test_the_report_gives_the_errors_of_what_the_file_decodes_to(hinode, frames, tmp_path):
+    report = compress_frames(hinode, frames, Options(chi2=0.7), tmp_path / "a.sdz")
+    restored = list(sdz.read(tmp_path / "a.sdz"))
+    errors = np.concatenate([(new.data - old.data) / old.noise for new, old in zip(restored, frames, strict=True)])
+    chi2 = np.mean(errors**2, axis=(1, 2))
+    assert (report.frames, report.profiles, report.samples) == (4, 48, errors.size)
+    assert (report.worst_error, report.worst_chi2, report.mean_chi2) == pytest.approx(
+        (np.abs(errors).max(), chi2.max(), chi2.mean()), rel=1e-4
+    )
+    for new, old in zip(restored, frames, strict=True):
+        assert (new.meta, new.header, new.axis.tolist()) == (old.meta, old.header, old.axis.tolist())
+
+
+def test_a_scan_comes_back_as_a_cube_with_its_headers_and_coordinates(hinode, frames, tmp_path):
+    compress_frames(hinode, frames, LOSSLESS, tmp_path / "a.sdz")
+    decompress_file(tmp_path / "a.sdz", tmp_path / "a.fits")
+    for new, old in zip(streamd.read(tmp_path / "a.fits"), frames, strict=True):
+        assert np.array_equal(new.data, old.data) and np.array_equal(new.axis, old.axis)
+        assert [new.meta[key] for key in ("x", "y", "scale")] == pytest.approx(
+            [old.meta[key] for key in ("x", "y", "scale")], abs=1e-3
+        )
+    assert b"ODD CARD= not standard" in (tmp_path / "a.fits").read_bytes()[:5760]
+    with fits.open(tmp_path / "a.fits") as hdus:
+        assert hdus[0].header["SLITINDX"] == 0
+        for text, frame in zip(hdus["FRAMES"].data["HEADER"], frames, strict=True):
+            assert text.rstrip() == frame.header.partition("END")[0].rstrip()
+        assert [json.loads(text) for text in hdus["FRAMES"].data["META"]] == [it.meta for it in frames]
+
+
+def test_a_scan_that_skips_slits_claims_no_even_grid(hinode, frames, tmp_path):
+    compress_frames(hinode, [replace(frames[n], header=None) for n in (0, 1, 3)], LOSSLESS, tmp_path / "a.sdz")
+    decompress_file(tmp_path / "a.sdz", tmp_path / "a.fits")
+    assert ["x" in frame.meta for frame in streamd.read(tmp_path / "a.fits")] == [False] * 3
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+def test_every_dtype_survives_both_formats(dtype, tmp_path):
+    limits = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+    data = np.array([[limits.min, limits.max, 0], [1, 2, 3]], dtype)
+    source = write_plain(tmp_path / "a.sdz", [Frame(data), Frame(data[:1])])
+    for name, load in {"a.npy": np.load, "a.fits": fits.getdata}.items():
+        decompress_file(source, tmp_path / name)
+        assert load(tmp_path / name).tolist() == [*data.tolist(), data[0].tolist()]
+
+
+def test_frames_that_make_no_one_array_get_a_file_each_and_keep_their_names(tmp_path):
+    named = Frame(np.ones((2, 5)), np.arange(5.0), names=np.array(["a", "Å"]), labels=np.array(["x", "y"]))
+    source = write_plain(tmp_path / "a.sdz", [named, Frame(np.ones((1, 5)), np.arange(5.0)), Frame(np.ones((3, 7)))])
+    written = decompress_file(source, tmp_path / "a.fits")
+    assert {path.name: fits.getdata(path).shape for path in written} == {"a.part1.fits": (3, 5), "a.part2.fits": (3, 7)}
+    assert fits.getdata(tmp_path / "a.part1.fits", "ROWS")["NAMES"].tolist() == ["a", r"\xc5", ""]
+    assert [frame.names is None for frame in sdz.read(source)] == [False, True, True]
+
+
+@pytest.mark.parametrize("cut", [slice(None), slice(56, None)])
+def test_a_grid_that_does_not_cover_the_models_is_compressed_all_the_same(hinode, frames, tmp_path, cut):
+    frame = Frame(frames[0].data[..., cut], frames[0].axis[cut] + 2000)
+    compress_frames(hinode, [frame], LOSSLESS, tmp_path / "a.sdz")
+    assert np.array_equal(next(sdz.read(tmp_path / "a.sdz")).data, frame.data)
+
+
+def test_any_damage_is_refused_and_nothing_is_written(tmp_path):
+    source = write_plain(tmp_path / "a.sdz", [Frame(np.full((2, 9), n)) for n in (1, 2)])
+    sound = source.read_bytes()
+    places = [*range(30), *range(len(sound) - 200, len(sound))]
+    flipped = (sound[:place] + bytes([sound[place] ^ 16]) + sound[place + 1 :] for place in places)
+    for content in (*flipped, *(sound[:place] for place in places), sound + sound):
+        source.write_bytes(content)
+        with pytest.raises(FileError, match=r"a\.sdz: it (is damaged|is truncated|is not an|has format|has \d)"):
+            decompress_file(source, tmp_path / "a.npy")
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_frame_that_was_cut_out_whole_is_missed(tmp_path):
+    frames = [Frame(np.full((2, 9), n)) for n in range(3)]
+    one, two, three = (write_plain(tmp_path / "a.sdz", frames[:count]).read_bytes() for count in (1, 2, 3))
+    (tmp_path / "a.sdz").write_bytes(one[:-13] + three[len(two) - 13 :])
+    with pytest.raises(FileError, match="checksum"):
+        list(sdz.read(tmp_path / "a.sdz"))
+
+
+@pytest.mark.parametrize("wrong", [{"axis": np.arange(3.0)}, {"axis": np.array(["a"] * 9)}, {"header": 5}])
+def test_a_description_that_does_not_fit_is_refused(tmp_path, wrong):
+    with pytest.raises(FileError, match="description"):
+        list(sdz.read(write_plain(tmp_path / "a.sdz", [Frame(np.ones((2, 9)), **wrong)])))
+
+
+def test_the_original_is_never_replaced(tmp_path):
+    np.save(tmp_path / "a.npy", [0.5])
+    source = write_plain(tmp_path / "a.sdz", [Frame(np.ones((2, 9)), meta={"file": "a.npy"})])
+    with pytest.raises(FileError, match="name of a file that was compressed"):
+        decompress_file(source, tmp_path / "a.npy")
+    assert np.load(tmp_path / "a.npy") == 0.5
+
+
+def test_features_alone_are_refused(hinode, frames, tmp_path):
+    with pytest.raises(SettingError, match="opens with no model"):
+        compress_frames(hinode, frames, Options(features_only=True), tmp_path / "a.sdz")
+
+
+def test_work_runs_only_a_little_ahead_of_its_reader():
+    items = iter(range(1000))
+    results = ahead(str, items)
+    assert [next(results), next(results)] == ["0", "1"]
+    assert next(items) == cores() + 2
