@@ -1,10 +1,12 @@
 """Writes CSV in which text stays text, whatever spreadsheet opens it."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson
 from numpy.typing import ArrayLike
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -22,19 +24,26 @@ def write_blocks(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Ar
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_text, header)) + "\n")
         for block in blocks:
-            formats, columns = zip(*(_cells(np.asarray(column)) for column in block), strict=True)
-            # One format a line is three times as fast as the csv module, which also prints float32's noise digits.
-            file.writelines(map((",".join(formats) + "\n").__mod__, zip(*columns, strict=True)))
+            cells: list[list[str]] = []
+            for dtype, run in itertools.groupby(map(np.asarray, block), lambda column: column.dtype):
+                cells += [_numbers(np.stack([*run], axis=1))] if dtype.kind in "fiu" else map(_texts, run)
+            file.writelines(f"{line}\n" for line in map(",".join, zip(*cells, strict=True)))
 
 
-def _cells(column: np.ndarray) -> tuple[str, list]:
-    if column.dtype.kind == "f":
-        return "%.7g" if column.itemsize <= 4 else "%.12g", column.tolist()
+def _numbers(table: np.ndarray) -> list[str]:
+    """Each row, with the fewest digits that give its numbers back. orjson finds them ten times as fast as Python."""
+    table = np.ascontiguousarray(table, table.dtype.newbyteorder("="))
+    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    rows = text[2:-2].replace("null", "nan").split("],[")[: len(table)]
+    for row in np.flatnonzero(np.isinf(table).any(axis=1)):  # JSON has no infinity
+        rows[row] = ",".join(map(str, table[row]))
+    return rows
+
+
+def _texts(column: np.ndarray) -> list[str]:
     cells = column.tolist()
-    if column.dtype.kind in "iub":
-        return "%s", cells
     texts = {cell: _text(str(cell)) for cell in set(cells)}
-    return "%s", [texts[cell] for cell in cells]
+    return [texts[cell] for cell in cells]
 
 
 def _text(text: str) -> str:
