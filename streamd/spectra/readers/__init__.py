@@ -5,6 +5,7 @@ A reader is a module with a function `frames(path, options)`, and one entry in `
 
 import os
 import pkgutil
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -60,7 +61,8 @@ def _found(root: Path, files: list[Path], options: ReadOptions, in_classes: bool
     is_folder = root.is_dir()
     nested = is_folder and all(file.parent != root for file in files)
     home = Path() if nested else Path((root if is_folder else root.parent).resolve().name)
-    places = [home / file.relative_to(root if is_folder else root.parent) for file in files]
+    below = (home / file.relative_to(root if is_folder else root.parent) for file in files)
+    places = [Path(unicodedata.normalize("NFC", str(each))) for each in below]  # macOS stores accents apart
     found: labels.Found = (
         (frame, place) for file, place in zip(files, places, strict=True) for frame in _frames(file, options)
     )

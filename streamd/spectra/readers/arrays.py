@@ -52,7 +52,7 @@ def _complaints() -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
-        if "object" in str(error).lower():
+        if "Object arrays" in str(error) or "Python objects" in str(error):
             raise FileError("it holds Python objects, which are never unpickled; save numbers or plain text") from error
         raise FileError("it is truncated, damaged or not a numpy file") from error
 
@@ -118,18 +118,13 @@ def _spectra(arrays: dict[str, np.ndarray], scan: str, axes: str | None, meta: d
         noise = cube.arrange(_broadcast_noise(noise, data.shape), axes)
     columns = {role: _per_row(role, arrays[role], arranged) for role in _PER_ROW if role in arrays}
     for index, rows, place in cube.pieces(arranged, scan):
-        sigma = None if noise is None else cube.as_rows(_compact(noise[index]))
+        sigma = None if noise is None else _compact(cube.as_rows(noise[index]))
         texts = {role: values[index] for role, values in columns.items()}
         yield Frame(rows, axis, sigma, meta=meta | place, **texts)  # type: ignore[arg-type]
 
 
 def _features(arrays: dict[str, np.ndarray], scan: str) -> Iterator[Frame]:
-    """(n, features), or a map of them as (y, x, features)."""
-    features = arrays["features"]
-    cube.check_spectra(features)
-    if features.ndim > 3:
-        raise FileError(f"features must be (n, features) or (y, x, features), but have shape {features.shape}")
-    arranged = cube.arrange(features, {1: "w", 2: "nw", 3: "yxw"}[features.ndim])
+    arranged = cube.arrange_features(arrays["features"])
     names = _per_row("names", arrays["names"], arranged) if "names" in arrays else None
     for index, rows, place in cube.pieces(arranged, scan):
         yield Frame(features=rows, names=None if names is None else names[index], meta=place)

@@ -65,6 +65,14 @@ def arrange(array: np.ndarray, axes: str) -> np.ndarray:
     return view[(..., *[None] * len(absent))].transpose([(present + absent).index(letter) for letter in _ORDER])
 
 
+def arrange_features(features: np.ndarray) -> np.ndarray:
+    """The same for (n, features), or a map of them as (y, x, features)."""
+    check_spectra(features)
+    if features.ndim > 3:
+        raise FileError(f"features must be (n, features) or (y, x, features), but have shape {features.shape}")
+    return arrange(features, "yxw" if features.ndim == 3 else "nw"[-features.ndim :])
+
+
 def check_spectra(array: np.ndarray) -> None:
     if array.dtype.kind not in "iuf" or array.ndim == 0 or array.size == 0:
         raise FileError(f"spectra must be an array of real numbers, but this is {array.dtype} of shape {array.shape}")

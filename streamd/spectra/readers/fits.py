@@ -27,6 +27,9 @@ def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
             with _complaints():
                 frame = hinode.frame(stored, hdu.header, _header_text(hdu))
             yield frame
+        elif hdu.name == "FEATURES_VALUES":  # as `streamd run` writes them
+            for _, rows, place in cube.pieces(cube.arrange_features(stored), path.stem):
+                yield Frame(features=rows, meta=place)
         else:
             yield from _cube_frames(hdus, hdu, path.stem, options.axes)
 

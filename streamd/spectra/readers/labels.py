@@ -9,7 +9,7 @@ import numpy as np
 from streamd.errors import FileError
 from streamd.spectra.frame import Frame
 from streamd.spectra.readers.tables import words
-from streamd.spectra.readers.tables.cells import Text, decode
+from streamd.spectra.readers.tables.text import Text, decode
 
 Found = Iterator[tuple[Frame, Path]]
 """Each Frame, and its file's path from the folder that the user gave."""
@@ -38,8 +38,7 @@ def from_file(found: Found, role: str, source: Path, needed: bool = True) -> Fou
 def _read(source: Path, role: str, needed: bool) -> tuple[list[str] | None, list[str] | None]:
     try:
         lines = decode(source)
-        separator = max("\t;,", key=lambda each: sum(each in line for line in lines))
-        rows = [[cell.strip() for cell in row] for _, row in Text(lines, separator).rows()]
+        rows = [[cell.strip() for cell in row] for _, row in Text(lines, _separator(lines)).rows()]
     except FileError as error:
         raise FileError(f"{source}: {error}") from error
     start = next((i for i, row in enumerate(rows[:10]) if any(map(words.role, row))), None)
@@ -55,6 +54,14 @@ def _read(source: Path, role: str, needed: bool) -> tuple[list[str] | None, list
     if len(others) != 1:
         raise FileError(f"{source} needs a column of {role}; head it `{role[:-1]}`, and the traces' names `name`")
     return None if key is None else columns[key], columns[others[0]]
+
+
+def _separator(lines: list[str]) -> str:
+    """A space parts a name from its label only if no first word comes twice, as it does in `Triticum durum`."""
+    separator = max("\t;,", key=lambda each: sum(each in line for line in lines))
+    split = [line.split() for line in lines if line.strip()]
+    spaced = len({each[0] for each in split if len(each) > 1}) == len(split)
+    return " " if spaced and not any(separator in line for line in lines) else separator
 
 
 def _in_order(found: Found, role: str, source: Path, values: list[str]) -> Found:

@@ -61,7 +61,7 @@ def find_views(grey: Image.Image, direction: str | None, bands: str | None, lane
     for way in [direction] if direction else ["down", "right"]:
         matrix = rotation @ np.reshape(_TURNS[way], (2, 2))
         turned = _warp(smooth, matrix, smooth.shape if way in ("down", "up") else smooth.shape[::-1])
-        widths = _WIDTHS[_WIDTHS <= max(_WIDTHS[0], turned.shape[1] / ((lanes or 2) * 0.95 + 0.2))]
+        widths = _WIDTHS[max(_WIDTHS[0], turned.shape[1] / ((lanes or 2) * 0.95 + 0.2)) >= _WIDTHS]
         for kind in [bands] if bands else ["dark", "light"]:
             picture = turned if kind == "light" else -turned
             views = [View(picture, noise, width, way, kind, stretch @ matrix, grey.size) for width in widths]

@@ -1,16 +1,21 @@
-"""Finds the numbers of a table among its titles, headings and notes, and the way that its traces run."""
+"""Finds the numbers of a table among its titles, headings and notes."""
 
+import logging
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
 from streamd.errors import FileError
-from streamd.spectra.readers.tables.cells import EMPTY, NUMBER, TEXT, Grid
+from streamd.spectra.readers.tables.cells import Grid
+from streamd.spectra.readers.tables.numbers import EMPTY, NUMBER, ODD, TEXT, parse_cell
+from streamd.spectra.readers.tables.series import FEWEST_SAMPLES, is_axis, is_count, is_even, is_monotonic
 from streamd.spectra.readers.tables.words import role
 
-_FEWEST_SAMPLES = 8  # a shorter run of numbers says nothing about whether it is a trace or an axis
 _MOST_HEADINGS = 6
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max", re.IGNORECASE)
+_POSITION = re.compile(r"[^\d-]*(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)(?:\D*|\s*cm-1)")
 
 
 @dataclass(frozen=True)
@@ -36,51 +41,100 @@ class Block:
 
     def words(self, column: int) -> np.ndarray:
         """A column as text. A spreadsheet may have saved the label 1 as 1.0."""
-        return np.array([re.sub(r"^(\d+)[.,]0+(e\+0+)?$", r"\1", cell) for cell in self.grid.column(column)[self.rows]])
+        cells = self.grid.column(column)[self.rows]
+        tidy = {cell: re.sub(r"^(\d+)[.,]0+([eE]\+0+)?$", r"\1", cell) for cell in set(cells)}
+        return np.array([tidy[cell] for cell in cells])
 
-    def trimmed(self, index: tuple[int | slice | list[int], int | slice | list[int]]) -> np.ndarray:
+    def positions(self, columns: list[int]) -> np.ndarray:
+        """The number in each heading like `400.5`, `400,5 nm` or `X400.5`, and NaN for any other."""
+
+        def position(heading: str) -> float:
+            value, kind = parse_cell(heading, self.grid.mark)
+            match = None if kind == NUMBER else _POSITION.fullmatch(heading)
+            return float(match[1].replace(",", ".")) if match else value
+
+        return np.array([position(self.headings[column]) for column in columns])
+
+    def trimmed(self, index: tuple[int, np.ndarray] | tuple[slice, int]) -> np.ndarray:
         """A row or a column, less the empty cells at its end."""
         filled = np.flatnonzero(self.grid.kinds[self.rows][index] != EMPTY)
         return self.values[index][: filled[-1] + 1 if len(filled) else 0]
 
 
 def find_block(grid: Grid) -> Block:
-    numbers, texts = grid.kinds == NUMBER, grid.kinds == TEXT
+    numbers, texts = (grid.kinds == NUMBER) | (grid.kinds == ODD), grid.kinds == TEXT
     counts = numbers.sum(axis=1)
     if not counts.any():
         raise FileError("it holds no numbers")
     likely = (counts > 0) & (3 * counts >= texts.sum(axis=1))
     likely[: np.argmax(likely) + (likely.sum() > 1)] = False  # the first may be headings
     is_numeric = numbers[likely].sum(axis=0) > texts[likely].sum(axis=0)
-    rows = _data_rows(grid, is_numeric)
+    opening = [role(cell) for cell in grid.row(max(0, int(np.argmax(likely)) - 1))]
+    is_numeric &= ~((grid.kinds == ODD).any(axis=0) & np.isin(opening, ("names", "labels", "groups")))
+    rows = _trim(grid, is_numeric, *_longest_run(grid, is_numeric))
     above = [grid.row(i) for i in range(max(0, rows.start - _MOST_HEADINGS), rows.start)]
-    headings = _headings(above, is_numeric)
-    has_words = texts[rows].any(axis=0) & ~is_numeric
+    headings = _line_up(_headings(above, is_numeric), (grid.kinds[rows] != EMPTY).any(axis=0), grid.text.separator)
+    has_words = (grid.kinds[rows] >= TEXT).any(axis=0) & ~is_numeric
     named = np.array([bool(heading) for heading in headings])
     numeric = np.flatnonzero(~has_words & (numbers[rows].any(axis=0) | named)).tolist()
     return Block(grid, rows, numeric, np.flatnonzero(has_words).tolist(), above, headings)
 
 
-def _data_rows(grid: Grid, is_numeric: np.ndarray) -> slice:
-    """The run of rows with the most numbers. Other numbers are refused, unless they are too few to be data."""
-    counts, faults = (grid.kinds[:, is_numeric] == NUMBER).sum(axis=1), (grid.kinds == TEXT) & is_numeric
-    clean = ~faults.any(axis=1)
-    runs = np.flatnonzero(np.diff(np.r_[False, clean, False])).reshape(-1, 2)
+def _longest_run(grid: Grid, is_numeric: np.ndarray) -> tuple[int, int]:
+    """Of the rows with no text among their numbers. Other numbers are refused, unless they are too few to be data."""
+    kinds = grid.kinds[:, is_numeric]
+    counts, faults = ((kinds == NUMBER) | (kinds == ODD)).sum(axis=1), (grid.kinds >= TEXT) & is_numeric
+    clean, full = ~faults.any(axis=1), 2 * counts > counts.max()
+    if len(odd := np.flatnonzero(full & (kinds == ODD).any(axis=1))) and odd[-1] > full.argmax():
+        row = int(odd[odd > full.argmax()][0])
+        problem = f"is not a plain number like -1{grid.mark}5"
+        raise grid.complaint(row, int(((grid.kinds[row] == ODD) & is_numeric).argmax()), problem)
     if not counts[clean].any():
         raise FileError("it holds no rows of numbers")
+    runs = np.flatnonzero(np.diff(np.r_[False, clean, False])).reshape(-1, 2)
     start, stop = max(runs.tolist(), key=lambda run: counts[run[0] : run[1]].sum())
     width = counts[start:stop].max()
-    while not counts[start] and not (start and (grid.kinds[start] == TEXT).any() and counts[start + 1]):
-        start += 1  # below headings, a name without numbers is an empty trace; anything else is a title
+    data = np.flatnonzero(clean & (2 * counts > width))
+    data = data[int(data[0] < start and _is_heading(grid, is_numeric, data[0], start)) :]
     for row in np.flatnonzero(~clean):
-        beyond = slice(0, row) if row < start else slice(row, None)
-        parted = (clean[beyond] & (2 * counts[beyond] > width)).any()
-        if parted or (row in (start - 1, stop) and _is_spoilt(grid, row, faults[row], counts[row], width)):
+        if data[0] < row < data[-1] or (
+            row in (start - 1, stop) and _is_spoilt(grid, row, faults[row], counts[row], width)
+        ):
             raise grid.complaint(row, int(faults[row].argmax()), "stands among numbers, but is not one")
-    if stop - start > 1 and counts[start] == 1 < counts[start + 1] and grid.kinds[start, 0] == NUMBER:
-        alone = grid.values[start, 0] == stop - start - 1  # some programs begin with the number of points
-        return slice(start + int(alone), stop)
+    return start, stop
+
+
+def _trim(grid: Grid, is_numeric: np.ndarray, start: int, stop: int) -> slice:
+    """Leaves out the titles, headings, totals and notes that have their text where the traces have their names."""
+    counts, texts = (grid.kinds[:, is_numeric] == NUMBER).sum(axis=1), (grid.kinds >= TEXT).sum(axis=1)
+    width = counts[start:stop].max()
+    if not (start and 2 * texts[start - 1] > width and texts[start]):  # below headings, a name is a trace, if empty
+        while not counts[start] or (texts[start] and counts[start] <= 2 and width >= FEWEST_SAMPLES):
+            start += 1
+    if counts[start] == 1 < width and grid.values[start, 0] == stop - start - 1:
+        start += 1  # some programs begin with the number of points
+    if stop - start > 1 and _is_heading(grid, is_numeric, start, start + 1):
+        start += 1
+    while texts[stop - 1] and stop - start > 1:
+        first = next(filter(None, grid.row(stop - 1)))
+        if _SUMMARY.fullmatch(first.rstrip(":")):
+            logging.getLogger("streamd").warning("leaving out line %d, %r", grid.lines[stop - 1], first)
+        elif counts[stop - 1] or (first[0].isalnum() and texts[stop - 1] == texts[start]):
+            break
+        stop -= 1
     return slice(start, stop)
+
+
+def _is_heading(grid: Grid, is_numeric: np.ndarray, row: int, data: int) -> bool:
+    """Whether a row of numbers is the axis of the traces below it, or numbers their columns."""
+    first, second = (values[np.isfinite(values)] for values in grid.values[[row, data]][:, is_numeric])
+    if is_axis(first) and {"names", "labels", "groups"} & set(map(role, grid.row(row))):
+        return True
+    if is_count(first) and len(first) > 2:
+        return not is_count(second)
+    if is_even(first[1:]):
+        return len(first) >= FEWEST_SAMPLES and not is_even(second[1:])
+    return len(first) > FEWEST_SAMPLES and is_monotonic(first[1:]) and not is_monotonic(second[1:])
 
 
 def _is_spoilt(grid: Grid, row: int, faults: np.ndarray, count: int, width: int) -> bool:
@@ -91,7 +145,7 @@ def _is_spoilt(grid: Grid, row: int, faults: np.ndarray, count: int, width: int)
     if role(cell) or is_axis(grid.values[row][grid.kinds[row] == NUMBER]):
         return False
     return bool(re.match(r"(\D+\s|[<>~≈])?[-+]?\d[\d.,]*(\s?\D{1,4})?$", cell)) or (
-        count > 2 and not re.match("mean|average|sum|total", cell, re.IGNORECASE)
+        count > 2 and not _SUMMARY.match(cell)
     )
 
 
@@ -104,6 +158,8 @@ def _headings(above: list[list[str]], is_numeric: np.ndarray) -> list[str]:
         annotates = bool(row[0]) and is_numeric[0] and roles[0] in ("labels", "groups") and len(above) > 1
         return not annotates, len(cells), any(role(cell) == "axis" and len(cell) > 3 for cell in row)
 
+    if is_numeric.sum() <= 2:  # settings, as a key and a value, span such a table too; a title parts them from it
+        above = list(takewhile(lambda row: np.count_nonzero(row) >= is_numeric.sum(), reversed(above)))[::-1]
     wide = [row for row in above if 2 * np.count_nonzero(np.array(row)[is_numeric]) >= is_numeric.sum()]
     spanning = [row for row in wide if np.count_nonzero(row) > 1 or is_numeric.sum() == 1 or role("".join(row))]
     if not spanning:
@@ -114,76 +170,12 @@ def _headings(above: list[list[str]], is_numeric: np.ndarray) -> list[str]:
     return best
 
 
-def is_monotonic(values: np.ndarray) -> bool:
-    with np.errstate(invalid="ignore"):
-        steps = np.diff(values)
-    return len(values) > 1 and bool(np.isfinite(values).all() and ((steps > 0).all() or (steps < 0).all()))
-
-
-def is_even(values: np.ndarray) -> bool:
-    """Whether nearly all values lie on a ramp, as no measurement does. A few mistakes do not hide an axis."""
-    finite = values[np.isfinite(values)]
-    if len(finite) < 4:
-        return False
-    lag = max(1, len(finite) // 50)  # over one step, rounding may matter
-    steps = finite[lag:] - finite[:-lag]
-    return bool(np.mean(np.abs(steps - np.median(steps)) < 0.05 * np.abs(np.median(steps))) > 0.9)
-
-
-def is_axis(values: np.ndarray) -> bool:
-    return is_monotonic(values) and (len(values) >= _FEWEST_SAMPLES or is_even(values))
-
-
-def is_count(values: np.ndarray) -> bool:
-    return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def heading_numbers(headings: list[str]) -> np.ndarray:
-    """The number in each of `400.5`, `400,5 nm` and `X400.5`, and NaN for a heading that is not of that kind."""
-    found = [re.fullmatch(r"[^\d-]*(-?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)(?:\D*|\s*cm-1)", each) for each in headings]
-    return np.array([float(match[1].replace(",", ".")) if match else np.nan for match in found])
-
-
-def find_direction(block: Block) -> str:
-    """Whether each trace is one of the `rows` or one of the `columns`."""
-    values = block.values[:, block.numeric]
-    headings = [block.headings[column] for column in block.numeric]
-    if len(values) == 1 or values.shape[1] == 1:
-        return "rows" if len(values) == 1 else "columns"
-    ends = (block.trimmed((slice(None), block.numeric[i])) for i in (0, -1))
-    runs_down = any(is_even(end) and not is_count(end) for end in ends)
-    named_down = any(role(heading) == "axis" for heading in headings if not re.match(r"[xX]\d", heading))
-    across = heading_numbers([heading for heading in headings if not re.match(r"[^\W\dxX]", heading)])
-    across = across[np.isfinite(across)] if any(headings) else values[0, 1:]
-    runs_across = len(across) >= _FEWEST_SAMPLES and is_axis(across) and not is_count(across)
-    runs_across &= any(headings) or is_even(across)
-    if (runs_down or named_down) != runs_across:
-        return "rows" if runs_across else "columns"
-    if not runs_across:
-        if any(role(heading) in ("labels", "groups") for heading in block.headings):
-            return "rows"
-        if (direction := _by_smoothness(values, bool(block.worded))) is not None:
-            return direction
-    raise FileError(
-        f"its {values.shape[0]} rows or its {values.shape[1]} columns could be the traces; give --traces rows or columns"
-    )
-
-
-def _by_smoothness(values: np.ndarray, rows_are_named: bool) -> str | None:
-    """Along a trace, neighbours are far more alike than samples taken at random. From trace to trace they are not."""
-    down, across = _disorder(values[:, 1:-1] if values.shape[1] > 4 else values), _disorder(values[:, 1:-1].T)
-    if min(down, across) < 0.5 * max(down, across):
-        return "columns" if down < across else "rows"
-    if rows_are_named or values.shape[1] >= 10 * len(values):
-        return "rows"
-    narrow = values.shape[1] < _FEWEST_SAMPLES and (len(values) >= _FEWEST_SAMPLES or is_monotonic(values[:, 0]))
-    return "columns" if narrow or (len(values) >= 10 * values.shape[1] and down <= across) else None
-
-
-def _disorder(values: np.ndarray) -> float:
-    """How much neighbouring rows differ, over how much they would if shuffled: 1 where order means nothing."""
-    if len(values) < _FEWEST_SAMPLES:
-        return 1
-    values = np.nan_to_num(values[:, :: 1 + values.size // 1_000_000], posinf=0, neginf=0)
-    shuffled = np.abs(np.diff(np.random.default_rng(0).permutation(values), axis=0)).sum()
-    return np.abs(np.diff(values, axis=0)).sum() / shuffled if shuffled else 1
+def _line_up(headings: list[str], filled: np.ndarray, separator: str) -> list[str]:
+    """Headings that were spaced by eye, as in `# x y` or `time (s)  signal`, may outnumber the columns."""
+    count = np.flatnonzero(filled)[-1] + 1
+    if not any(headings[count:]) or (separator != " " and all(headings[1:count])):
+        return headings
+    words = [each for each in headings if not re.fullmatch(r"[#%]*|[(\[].*", each)]
+    if len(words) == count:
+        return words + [""] * (len(headings) - count)
+    return [""] * len(headings) if separator == " " else headings

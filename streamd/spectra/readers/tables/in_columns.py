@@ -5,15 +5,22 @@ import numpy as np
 from streamd.errors import FileError
 from streamd.spectra.readers.options import ROLES, ReadOptions
 from streamd.spectra.readers.tables import words
-from streamd.spectra.readers.tables.block import Block, is_count, is_even, is_monotonic
+from streamd.spectra.readers.tables.block import Block
+from streamd.spectra.readers.tables.numbers import NUMBER, TEXT
+from streamd.spectra.readers.tables.series import is_count, is_even, is_monotonic
 from streamd.spectra.readers.tables.traces import Traces
 
 
 def traces(block: Block, options: ReadOptions) -> Traces:
+    for column in block.worded:
+        kinds = block.grid.kinds[block.rows, column]
+        if np.mean(kinds == NUMBER) > 0.1:  # a trace that is mostly `n.d.` must not vanish
+            row = block.rows.start + int(np.argmax(kinds >= TEXT))
+            raise block.grid.complaint(row, column, "stands among numbers, but is not one")
     columns = {column: block.trimmed((slice(None), column)) for column in block.numeric}
     axis_of = _pair_up(block, columns, options.axis_column)
     if not axis_of:
-        raise FileError("it holds an axis, but no trace")
+        raise FileError("it holds an axis, but no trace; if that is a trace, give --axis-column none")
     axes = {axis: _checked(block, axis, columns[axis]) for axis in set(axis_of.values()) if axis is not None}
     rows, positions = [], []
     for column, axis in axis_of.items():
@@ -31,7 +38,7 @@ def _pair_up(block: Block, columns: dict[int, np.ndarray], given: str | None) ->
     if given is not None and given.lower() == "none":
         return dict.fromkeys(columns)
     order = list(columns)
-    axes = [column for column in order if _is_axis(block, column, columns)] if len(order) > 1 else []
+    axes = [each for each in order if is_even(columns[each]) or (len(order) > 1 and _is_axis(block, each, columns))]
     if given is not None:
         if (axis := words.find(given, block.headings)) not in columns:
             raise FileError(f"it has no column of numbers {given!r} for --axis-column")
@@ -44,12 +51,10 @@ def _pair_up(block: Block, columns: dict[int, np.ndarray], given: str | None) ->
 
 
 def _is_axis(block: Block, column: int, columns: dict[int, np.ndarray]) -> bool:
+    """Of a column in uneven steps."""
     values, heading = columns[column], block.headings[column]
-    if is_even(values):
-        return True
     if words.role(heading) == "axis":
-        with np.errstate(invalid="ignore"):
-            return len(values) > 1 and abs(np.sign(np.nan_to_num(np.diff(values))).mean()) > 0.8
+        return len(values) > 1 and abs(np.sign(np.nan_to_num(np.diff(values))).mean()) > 0.8
     first, last = block.numeric[0], block.numeric[-1]
     if column == first and is_monotonic(values):
         return not is_even(columns[last]) and (len(columns) == 2 or not all(map(is_monotonic, columns.values())))
@@ -60,8 +65,8 @@ def _checked(block: Block, column: int, axis: np.ndarray) -> np.ndarray:
     if is_monotonic(axis):
         return axis
     if np.isfinite(axis).all():
-        ramp, steps = np.linspace(axis[0], axis[-1], len(axis)), np.diff(axis) * np.sign(axis[-1] - axis[0])
-        if steps.min() == 0 and np.abs(axis - ramp).max() <= steps[steps > 0].min(initial=np.inf):
+        ramp, steps = np.linspace(axis[0], axis[-1], len(axis)), np.diff(axis) * np.sign(np.sign(np.diff(axis)).sum())
+        if steps.min() == 0 and np.abs(axis - ramp).max() <= steps[steps > 0].min(initial=np.inf) < np.inf:
             return ramp  # saved with too few digits to tell neighbours apart
         row = int(np.argmax(steps <= 0)) + 1
     else:

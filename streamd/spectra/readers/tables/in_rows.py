@@ -2,23 +2,26 @@
 
 import numpy as np
 
+from streamd.errors import FileError
 from streamd.spectra.readers.options import ROLES, ReadOptions
 from streamd.spectra.readers.tables import words
-from streamd.spectra.readers.tables.block import Block, heading_numbers, is_axis, is_count, is_even, is_monotonic
+from streamd.spectra.readers.tables.block import Block
+from streamd.spectra.readers.tables.series import is_axis, is_count, is_monotonic
 from streamd.spectra.readers.tables.traces import Traces
 
 
 def traces(block: Block, options: ReadOptions) -> Traces:
     roles = _named_roles(block, block.numeric + block.worded, options)
     samples = _sample_columns(block, [column for column in block.numeric if column not in roles.values()])
-    axis, first = heading_numbers([block.headings[column] for column in samples]), 0
-    if not any(block.headings) and len(block.values) > 1 and is_even(block.values[0, samples]):
-        axis, first = block.values[0, samples], 1
-    texts = {role: block.words(column)[first:] for role, column in roles.items()}
+    if not samples:
+        raise FileError("its rows hold no traces; if its columns do, give --traces columns")
+    axis = block.positions(samples)
+    texts = {role: block.words(column) for role, column in roles.items()}
     for column in sorted({*block.numeric, *block.worded} - {*samples, *roles.values()}):
         if column in block.worded or not block.headings[column]:
-            _guess_role(block.words(column)[first:], texts)
-    rows = [block.trimmed((row, samples)) for row in range(first, len(block.values))]
+            _guess_role(block.words(column), texts, options)
+    picked = np.array(samples)
+    rows = [block.trimmed((row, picked)) for row in range(len(block.values))]
     placed = is_monotonic(axis) and not is_count(axis)
     return Traces(rows, [axis[: len(row)] if placed else None for row in rows], texts)
 
@@ -27,6 +30,8 @@ def long_form(block: Block, options: ReadOptions) -> Traces | None:
     """A column of names, an axis and a signal, as R and pandas like them; None for any other table."""
     roles = _named_roles(block, block.numeric + block.worded, options)
     numeric = [column for column in block.numeric if column not in roles.values()]
+    if len(numeric) == 3 and not block.headings[numeric[0]] and is_count(block.values[:, numeric[0]]):
+        del numeric[0]  # the index that pandas writes
     key = roles.get("names", next(iter(block.worded), None))
     if key is None or len(numeric) != 2:
         return None
@@ -58,8 +63,8 @@ def _named_roles(block: Block, columns: list[int], options: ReadOptions) -> dict
 
 def _sample_columns(block: Block, columns: list[int]) -> list[int]:
     """Leaves out the columns of numbers that describe a trace, such as its index or its class."""
-    numbered = np.isfinite(heading_numbers([block.headings[column] for column in columns]))
-    if numbered.mean() > 0.5:
+    numbered = np.isfinite(block.positions(columns))
+    if 2 * numbered.sum() > len(columns):
         return [column for column, keep in zip(columns, numbered, strict=True) if keep]
     for end in (1, 1, -1):
         if len(columns) > 4 and _stands_apart(block.values[:, columns[::end][:12]]):
@@ -78,7 +83,8 @@ def _stands_apart(values: np.ndarray) -> bool:
     return bool(np.median(np.abs(edge - rest[:, 0])) > 5 * np.abs(np.diff(rest)).mean(axis=0).max())
 
 
-def _guess_role(values: np.ndarray, texts: dict[str, np.ndarray]) -> None:
+def _guess_role(values: np.ndarray, texts: dict[str, np.ndarray], options: ReadOptions) -> None:
     """Names differ from row to row, and labels repeat."""
-    if all(values):
-        texts.setdefault("names" if len(set(values)) == len(values) else "labels", values)
+    role = "names" if len(set(values)) == len(values) else "labels"
+    if all(values) and not (role == "labels" and options.column(role)):
+        texts.setdefault(role, values)

@@ -1,6 +1,5 @@
 """Traces as a table holds them, each with its own length."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -22,7 +21,7 @@ class Traces:
     axes: list[np.ndarray | None]
     texts: dict[str, np.ndarray]
 
-    def frames(self, stem: str, stretch: bool) -> Iterator[Frame]:
+    def frames(self, stem: str, stretch: bool) -> list[Frame]:
         """One Frame, unless the traces' axes differ so much that a common one would cut them short."""
         longest = max(range(len(self.rows)), key=lambda i: len(self.rows[i]))
         if len(self.rows[longest]) < 2:
@@ -40,8 +39,8 @@ class Traces:
             frames.append(Frame(np.array([rows[i] for i in members]), axes[members[0]], **described))  # type: ignore[arg-type]
         placed = [frame.axis for frame in frames if frame.axis is not None]
         if len(frames) > 1 and (not placed or shared_range(placed) >= _SAME_RANGE):
-            frames = [join(frames)]
-        yield from frames
+            return [join(frames)]
+        return frames
 
     def _names(self, stem: str) -> np.ndarray:
         """The file's name stands in for one that is missing or, like `Intensity`, names no sample."""
