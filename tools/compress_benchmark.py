@@ -1,4 +1,4 @@
-"""Times `streamd compress` and `decompress` on a simulated scan, beside bare loops over the library.
+"""Times `streamd compress` and `decompress` on simulated level-1 files, beside bare loops over the library.
 
 python -m tools.compress_benchmark [--slits 200] [--rows 1024]
 
@@ -32,14 +32,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1024)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        cube, packed, restored = (Path(folder, name) for name in ("scan.npy", "scan.sdz", "back.fits"))
-        write_scan(cube, 1, given.rows)
-        measure("-m", "streamd", "compress", cube, "--out", packed)  # compiles, if need be
+        scan, packed, restored = (Path(folder, name) for name in ("scan", "scan.sdz", "back.fits"))
+        first = write_scan(Path(folder, "first"), 1, given.rows)
+        measure("-m", "streamd", "compress", first, "--out", packed)  # compiles, if need be
         measure("-c", DECOMPRESS, packed)
-        write_scan(cube, given.slits, given.rows)
+        write_scan(scan, given.slits, given.rows)
         results = {
-            "Model.compress": measure("-c", COMPRESS, cube),
-            "streamd compress": measure("-m", "streamd", "compress", cube, "--out", packed),
+            "Model.compress": measure("-c", COMPRESS, scan),
+            "streamd compress": measure("-m", "streamd", "compress", scan, "--out", packed),
             "sdz.read": measure("-c", DECOMPRESS, packed),
             "streamd decompress": measure("-m", "streamd", "decompress", packed, "--out", restored),
         }

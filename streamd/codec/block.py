@@ -5,6 +5,7 @@ with the caller's, and sends verbatim whatever is too far off.
 """
 
 import enum
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamd.codec.units import Scale, Units
 from streamd.codec.verbatim import Verbatim
 
 _SURE = 1 - 2.0**-20  # so that the bound also holds by a caller's own rounded arithmetic
+_Encoder = Callable[[float], tuple[entropy.Tape, np.ndarray]]
 
 
 class Coder(enum.IntEnum):
@@ -45,7 +47,7 @@ class _Block:
     def __init__(self, tables: Tables, rows: np.ndarray, samples: np.ndarray, scale: Scale) -> None:
         self.rows, self.units = rows, scale.units
         strips, self.in_reach = units.cut(samples, scale.units, tables.width)
-        self.coded = ((scale.codes >= 0) & self.in_reach.any(axis=2)).any(axis=1)
+        self.coded = np.asarray(((scale.codes >= 0) & self.in_reach.any(axis=2)).any(axis=1))
         self._kept = slice(None) if self.coded.all() else self.coded
         self.strips, self.codes = strips[self._kept], np.where(scale.codes < 0, USUAL_CODE, scale.codes)[self._kept]
 
@@ -89,10 +91,7 @@ def within_error(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> Coded:
     rows: (n, channels, samples), in the dtype that they will come back in.
     bounds: float64 (n, channels, samples or 1); zero asks for the exact value.
     """
-    samples = np.ascontiguousarray(rows, np.float64)
-    peaks = units.peaks_of(samples)
-    steps = 2 * units.less_rounding(bounds.min(axis=2, keepdims=True), peaks, rows.dtype)[..., 0]
-    block = _Block(tables, rows, samples, units.scale_for(steps, peaks))
+    block = _stepped(tables, rows, bounds)
     tape, out = sequential.encode(tables, block.strips, block.codes, whole=False)
     misses = block.misses(out, bounds)
     return block.finish(~(misses <= _SURE), misses, entropy.pack(tape))
@@ -106,25 +105,30 @@ def exactly(tables: Tables, rows: np.ndarray) -> Coded:
     return Coded(block.head(block.restored(out) != rows) + entropy.pack(tape), *np.zeros((2, len(rows))))
 
 
-def within_chi2(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> Coded:
+def within_chi2(tables: Tables, coder: Coder, rows: np.ndarray, bounds: np.ndarray) -> Coded:
     """Keep each row's mean of (error / bound)², over its finite samples, within 1."""
-    block, source = _studied(tables, rows, bounds)
-    tape, out = transform.encode(tables, source, transform.Aim())
+    if coder == Coder.TRANSFORM:
+        block, weights = _weighted(tables, rows, bounds)
+        tape, out = transform.encode(
+            tables, transform.study(tables, block.strips, weights, block.codes), transform.Aim()
+        )
+    else:
+        # Rounding errors have a mean square of a third of their limit's. This leaves four of its standard deviations.
+        block = _stepped(tables, rows, bounds * max(3 / (1 + 3.6 / rows[0].size ** 0.5), 1) ** 0.5)
+        tape, out = sequential.encode(tables, block.strips, block.codes, whole=False)
     misses = block.misses(out, bounds)
     kept = _squares(misses) <= _SURE * block.in_reach.sum(axis=(1, 2))
     return block.finish(~kept[:, None, None], misses, entropy.pack(tape))
 
 
-def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> Coded:
+def within_bytes(tables: Tables, coder: Coder, rows: np.ndarray, noise: np.ndarray, budget: int) -> Coded:
     """The least χ² that fits the budget; where nothing fits, the shortest block there is."""
-    block, source = _studied(tables, rows, noise)
+    block, weights = _weighted(tables, rows, noise)
     head, outs = block.head(~block.in_reach), {}
+    encode = _by_transform(tables, block, weights) if coder == Coder.TRANSFORM else _by_samples(tables, block)
 
     def attempt(coarseness: float) -> bytes:
-        """The whole part moves the steps, and the fraction fills the gaps between them, by rounding more thriftily."""
-        shift, fraction = divmod(coarseness, 1)
-        aim = transform.Aim(False, int(shift), transform.THRIFT * (1 + 0.25 * fraction))
-        tape, out = transform.encode(tables, source, aim)
+        tape, out = encode(coarseness)
         outs[packed := entropy.pack(tape)] = out
         return packed
 
@@ -132,17 +136,42 @@ def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: in
     return Coded.of(head + best, block.misses(outs[best], noise))
 
 
+def _by_transform(tables: Tables, block: _Block, weights: np.ndarray) -> _Encoder:
+    """A coarseness's whole part moves the steps, and its fraction rounds more thriftily."""
+    source = transform.study(tables, block.strips, weights, block.codes)
+    return lambda coarseness: transform.encode(
+        tables, source, transform.Aim(False, int(coarseness // 1), transform.THRIFT * (1 + coarseness % 1 / 4))
+    )
+
+
+def _by_samples(tables: Tables, block: _Block) -> _Encoder:
+    """A coarseness's whole part moves the steps, and its fraction is the share of the rows that move one further."""
+    codes = block.codes + np.linspace(0, 1, len(block.codes), endpoint=False)[:, None]
+    return lambda coarseness: sequential.encode(
+        tables, block.strips, (codes + coarseness).clip(0, TOP_CODE).astype(np.int64), whole=False
+    )
+
+
 def _squares(misses: np.ndarray) -> np.ndarray:
     return np.einsum("ncs,ncs->n", misses, misses)
 
 
-def _studied(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> tuple[_Block, transform.Source]:
+def _stepped(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> _Block:
+    """A block whose steps are twice the least bound in each channel of each row."""
+    samples = np.ascontiguousarray(rows, np.float64)
+    peaks = units.peaks_of(samples)
+    steps = 2 * units.less_rounding(bounds.min(axis=2, keepdims=True), peaks, rows.dtype)[..., 0]
+    return _Block(tables, rows, samples, units.scale_for(steps, peaks))
+
+
+def _weighted(tables: Tables, rows: np.ndarray, bounds: np.ndarray) -> tuple[_Block, np.ndarray]:
+    """A block whose steps suit a bound on χ², and its samples' weights."""
     samples = np.ascontiguousarray(rows, np.float64)
     peaks = units.peaks_of(samples)
     bounds = units.less_rounding(bounds, peaks, rows.dtype)
     typical = bounds[..., 0] if bounds.shape[2] == 1 else np.median(bounds, axis=2)
     block = _Block(tables, rows, samples, units.scale_for(transform.STEP * typical, peaks))
-    return block, transform.study(tables, block.strips, block.weights(bounds), block.codes)
+    return block, block.weights(bounds)
 
 
 def decode(tables: Tables, coder: Coder, content: memoryview, out: np.ndarray) -> None:
@@ -152,7 +181,7 @@ def decode(tables: Tables, coder: Coder, content: memoryview, out: np.ndarray) -
     verbatim = Verbatim.from_bytes(section, out.shape, out.dtype) if section else None
     coded = np.ones(len(out), bool) if verbatim is None else verbatim.coded
     mantissas, signed = np.array([reader.number() for _ in range(2 * channels)]).reshape(channels, 2).T
-    strips = np.empty(units.strips_shape((np.count_nonzero(coded), *out.shape[1:]), tables.width), np.int32)
+    strips = np.empty(units.strips_shape((int(coded.sum()), *out.shape[1:]), tables.width), np.int32)
     if len(strips):
         tape, ends = entropy.unpack(reader.rest, entropy.most_values(strips.shape))
         if coder == Coder.TRANSFORM:

@@ -80,7 +80,7 @@ def blank_tape(shape: tuple[int, ...]) -> Tape:
 
 
 @piece
-def exchange(reading: bool, tape: Tape, context: int, value: int) -> int:
+def exchange(reading: bool, tape: Tape, context: int, value: int) -> np.int64:
     """Write `value`, or read the one that was written here. One function for both keeps the two sides in step."""
     if reading:
         queue = tape.contexts[context]
@@ -134,7 +134,7 @@ def _token(magnitude: int) -> int:
     if magnitude < 8:
         return magnitude
     plain = ((np.float64(magnitude).view(np.int64) >> 52) - 1023) - 2
-    return 4 * plain + (magnitude >> plain)
+    return int(4 * plain + (magnitude >> plain))
 
 
 @piece
@@ -146,10 +146,10 @@ def _put(plain: np.ndarray, place: int, value: int, bits: int) -> int:
 
 @piece
 def _get(plain: np.ndarray, place: int, bits: int) -> tuple[int, int]:
-    start, word = np.uint64(min(place >> 3, len(plain) - 8)), 0
+    start, word = np.uint64(min(place >> 3, len(plain) - 8)), np.int64(0)
     for byte in range(8):
         word |= np.int64(plain[start + np.uint64(byte)]) << (8 * byte)
-    return (word >> (place & 7)) & ((1 << bits) - 1), place + bits
+    return int(word >> (place & 7)) & ((1 << bits) - 1), place + bits
 
 
 @exact_kernel

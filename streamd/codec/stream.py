@@ -24,6 +24,7 @@ _MAGIC = b"\xd5"
 _DTYPES = tuple(map(np.dtype, ("f4", "f8", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")))
 _BLOCK_SAMPLES = 1 << 19
 _BLOCK_ROWS = 64  # at least, in a block of long rows, for the coders to learn from
+_FINE_BITS = 1.5  # a sample; above this much of the noise is sent, which the sequential coder does better
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,29 @@ def within_chi2(tables: Tables, rows: np.ndarray, noise: np.ndarray, chi2: float
     """Every row's mean squared error within `chi2` variances."""
     if _beyond_floats(rows):
         return lossless(tables, rows)
-    header, root = Header(Coder.TRANSFORM, _float_dtype(rows), tables.name, rows.shape), math.sqrt(chi2)
-    return _encode(header, rows, lambda part, at: block.within_chi2(tables, part, _bounds(noise, rows, at, root)), root)
+    root = math.sqrt(chi2)
+
+    def by(coder: Coder) -> Coded:
+        def encode(part: np.ndarray, at: slice) -> Coded:
+            return block.within_chi2(tables, coder, part, _bounds(noise, rows, at, root))
+
+        return _encode(Header(coder, _float_dtype(rows), tables.name, rows.shape), rows, encode, root)
+
+    coded = by(Coder.TRANSFORM)
+    if 8 * len(coded.content) > _FINE_BITS * rows.size:
+        return min(coded, by(Coder.SEQUENTIAL), key=lambda each: len(each.content))
+    return coded
 
 
 def within_bytes(tables: Tables, rows: np.ndarray, noise: np.ndarray, budget: int) -> Coded:
     """The least χ² that fits the budget, header and checksum included."""
-    header = Header(Coder.TRANSFORM, _float_dtype(rows), tables.name, rows.shape)
+    coder = Coder.SEQUENTIAL if 8 * budget > _FINE_BITS * rows.size else Coder.TRANSFORM
+    header = Header(coder, _float_dtype(rows), tables.name, rows.shape)
     lengths = len(number(budget)) * max(-(-len(rows) // header.block_rows) - 1, 0)
     spare = budget - len(header.to_bytes()) - CHECKSUM_BYTES - lengths
 
     def encode(part: np.ndarray, at: slice) -> Coded:
-        return block.within_bytes(tables, part, _bounds(noise, rows, at, 1), spare * len(part) // len(rows))
+        return block.within_bytes(tables, coder, part, _bounds(noise, rows, at, 1), spare * len(part) // len(rows))
 
     coded = _encode(header, rows, encode)
     if (size := len(coded.content)) > budget and len(rows):
@@ -153,7 +165,8 @@ def _encode(header: Header, rows: np.ndarray, encode: Callable[[np.ndarray, slic
     blocks = over_rows(encode_block, len(rows), header.block_rows) or [Coded(b"", np.empty(0), np.empty(0))]
     contents, worst, chi2 = zip(*blocks, strict=True)
     content = sealed(b"".join([header.to_bytes(), *map(sized, contents[:-1]), contents[-1]]))
-    return Coded(content, bound * np.concatenate(worst), bound * (bound * np.concatenate(chi2)))
+    with np.errstate(over="ignore"):
+        return Coded(content, bound * np.concatenate(worst), bound * (bound * np.concatenate(chi2)))
 
 
 def _bounds(noise: np.ndarray, rows: np.ndarray, at: slice, factor: float) -> np.ndarray:

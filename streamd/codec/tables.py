@@ -141,7 +141,7 @@ def _filters(basis: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndar
             noise = 1 << (44 - 2 * level)
             covariance[:] = 0
             for k in range(TERMS):
-                quarters = min(np.int64(spread[b, k]), 100)
+                quarters = min(int(spread[b, k]), 100)
                 covariance[k, k] = ((8 - quarters % 4) << (27 - quarters // 4)) ** 2
             for j in range(width):
                 signal = 0

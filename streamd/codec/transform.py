@@ -70,7 +70,8 @@ _UNKNOWN = Source(_CUBE, _CUBE, _CUBE, _CUBE, np.empty((0, 0)), np.empty((0, 0),
 
 def study(tables: Tables, data: np.ndarray, weights: np.ndarray, codes: np.ndarray) -> Source:
     terms = analyse(data, tables.analysis)
-    return Source(data, weights, terms, *_outside(data, weights, terms, tables.analysis), _steady_grades(codes))
+    outside, pattern = _outside(data, weights, terms, tables.analysis)
+    return Source(data, weights, terms, outside, pattern, _steady_grades(codes))
 
 
 def encode(tables: Tables, source: Source, aim: Aim) -> tuple[Tape, np.ndarray]:

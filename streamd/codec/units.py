@@ -135,7 +135,7 @@ def _whole_scale(samples: np.ndarray, peaks: np.ndarray) -> tuple[np.ndarray, np
         for row in range(rows):
             for j in range(count if divisor != 1 else 0):
                 if abs(samples[row, channel, j]) < 2.0**53:
-                    value = abs(np.int64(samples[row, channel, j]))
+                    value = abs(int(samples[row, channel, j]))
                     while value:
                         divisor, value = (divisor, 0) if divisor and value % divisor == 0 else (value, divisor % value)
         divisors[channel] = max(divisor, 1)

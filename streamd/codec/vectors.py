@@ -3,12 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from streamd.codec.tables import GAIN_BITS, TERMS
 
+_intrinsic: Any = extending.intrinsic  # whose annotations count the typing context among the arguments
 _WIDE = ir.VectorType(ir.IntType(64), TERMS)
 _LANES = ir.VectorType(ir.IntType(32), TERMS)
 
@@ -20,7 +20,7 @@ def _line(context: Any, builder: Any, kind: Any, array: Any, line: Any) -> Any:
     return builder.bitcast(first, ir.VectorType(ir.IntType(kind.dtype.bitwidth), TERMS).as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def dot(typing: Any, left: Any, left_line: Any, right: Any, right_line: Any) -> Any:
     """The scalar product, in 64 bits, of a line of each of two arrays of narrower integers."""
 
@@ -34,7 +34,7 @@ def dot(typing: Any, left: Any, left_line: Any, right: Any, right_line: Any) -> 
     return types.int64(left, types.intp, right, types.intp), lower
 
 
-@intrinsic
+@_intrinsic
 def correct(typing: Any, terms: Any, line: Any, gains: Any, gains_line: Any, error: Any) -> Any:
     """terms[line] += round(gains[gains_line] * error / 2**GAIN_BITS). All are int32, and the sum wraps."""
 

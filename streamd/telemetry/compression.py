@@ -20,7 +20,7 @@ from streamd.telemetry.ahead import ahead
 
 @dataclass
 class Report:
-    """What went into a file. Errors are in standard deviations, and are those of the very samples that it decodes to."""
+    """What went into a file. Errors are those of the very samples that it decodes to, in standard deviations."""
 
     frames: int = 0
     profiles: int = 0

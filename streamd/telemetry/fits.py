@@ -17,7 +17,8 @@ from streamd.telemetry.parts import Part
 _BLOCK, _CARD = 2880, 80
 _UNTRUE = re.compile(
     r"(SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|[PG]COUNT|EXT(NAME|VER)|BSCALE|BZERO|BLANK|CHECKSUM|DATASUM|END|WAVELN\d+"
-    r"|(WCSAXES|WCSNAME|L(ON|AT)POLE|(C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA|NAME|RDER|SYER))\d+|(PC|CD|PV|PS)\d+_\d+)[A-Z]?)? *"
+    r"|(WCSAXES|WCSNAME|L(ON|AT)POLE|(PC|CD|PV|PS)\d+_\d+)[A-Z]?"
+    r"|C(TYPE|UNIT|RPIX|RVAL|DELT|ROTA|NAME|RDER|SYER)\d+[A-Z]?)? *"
 )
 """The keywords that describe how the source laid out its array, and blank padding."""
 
@@ -102,4 +103,6 @@ def _extensions(part: Part) -> Iterator[Any]:
 
 
 def _table(name: str, **columns: Any) -> Any:
-    return fits.BinTableHDU(np.rec.fromarrays(list(columns.values()), names=list(columns)), name=name)
+    arrays = [np.asarray(column) for column in columns.values()]
+    dtype = [(key, array.dtype) for key, array in zip(columns, arrays, strict=True)]
+    return fits.BinTableHDU(np.rec.fromarrays(arrays, dtype), name=name)

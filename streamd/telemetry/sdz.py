@@ -107,8 +107,9 @@ def _described(last: Frame, text: bytes, shape: tuple[int, ...]) -> Frame:
     dtypes = {"axis": float} | dict.fromkeys(_COLUMNS, str)
     try:
         changes = json.loads(text)
-        arrays = {key: np.array(changes[key], dtype) for key, dtype in dtypes.items() if changes.get(key) is not None}
-        frame = replace(last, **{key: changes[key] for key in ("meta", "header", *dtypes) if key in changes} | arrays)
+        known: dict[str, Any] = {key: changes[key] for key in ("meta", "header", *dtypes) if key in changes}
+        known |= {key: np.array(known[key], dtype) for key, dtype in dtypes.items() if known.get(key) is not None}
+        frame = replace(last, **known)
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise malformed("a frame's description is not the JSON that it should be") from error
     lengths = {"axis": shape[2]} | dict.fromkeys(_COLUMNS, shape[0])

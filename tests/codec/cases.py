@@ -42,7 +42,7 @@ def streams(tables):
     coded = {
         "max_error": stream.within_error(tables, rows, noise, 1),
         "chi2": stream.within_chi2(tables, rows, noise, 1),
-        "chi2 with a remainder": stream.within_chi2(tables, rows[:4], noise[:4], 0.01),
+        "chi2 with a remainder": stream.within_chi2(tables, rows, noise, 0.5),
         "bits": stream.within_bytes(tables, rows, noise, 600),
         "lossless, even": stream.lossless(tables, (2 * rows[:5]).astype(np.int32)),
         "spoilt, max_error": stream.within_error(tables, spoilt, noise[:6], 0.5),

@@ -111,6 +111,14 @@ def test_budgets_are_nearly_spent_and_buy_a_smaller_error(tables, exposure):
     assert chi2 == sorted(chi2, reverse=True)
 
 
+def test_at_high_rates_every_setting_buys_about_the_same_error(tables, exposure):
+    rows, noise = exposure.frame.data, exposure.noise
+    bounded = stream.within_error(tables, rows, noise, 0.1)
+    size, chi2 = len(bounded.content), bounded.chi2.mean()
+    assert stream.within_bytes(tables, rows, noise, size).chi2.mean() < 1.15 * chi2
+    assert len(stream.within_chi2(tables, rows, noise, chi2).content) < 1.05 * size
+
+
 def test_white_noise_costs_little_more_than_its_entropy(tables):
     rows = np.random.default_rng(0).normal(0, 1, (500, 4, 112))
     assert 1.24 < 8 * len(stream.within_error(tables, rows, ONE, 1).content) / rows.size < 1.31

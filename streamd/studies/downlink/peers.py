@@ -20,7 +20,7 @@ class Peer(NamedTuple):
 
     name: str
     lossless: bool
-    encode_plane: Callable[[np.ndarray], bytes]
+    encode_plane: Callable[[np.ndarray], bytes | bytearray]
     decode_plane: Callable[[bytes, tuple[int, ...]], np.ndarray]
 
     def encode(self, rows: np.ndarray, bounds: np.ndarray) -> bytes:
@@ -30,7 +30,7 @@ class Peer(NamedTuple):
             unit = float(np.float32(2 * bound if self.lossless else bound))
             scaled = np.ascontiguousarray(plane, np.float64) / unit
             least = int(np.rint(scaled.min())) if self.lossless else 0
-            content += [_SCALE.pack(unit, least), sized(self.encode_plane(scaled - least))]
+            content += [_SCALE.pack(unit, least), sized(bytes(self.encode_plane(scaled - least)))]
         return b"".join(content)
 
     def decode(self, content: bytes, shape: tuple[int, ...]) -> np.ndarray:
