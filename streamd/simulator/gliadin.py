@@ -89,7 +89,7 @@ def lanes(of: Sequence[Cultivar], each: int, seed: int = 0) -> Frame:
 
 
 def frames(seed: int = 0) -> Iterator[Frame]:
-    """Gel after gel of the shipped model's cultivars, without end. Each gel's last lane is one that it was not taught."""
+    """Gel after gel of the shipped model's cultivars, without end. It was not taught each gel's last lane."""
     every, rng = cultivars(2 * _TAUGHT), np.random.default_rng([seed, 2])
     while True:
         picks = [*rng.integers(_TAUGHT, size=LANES_IN_GEL - 1), _TAUGHT + rng.integers(_TAUGHT)]

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from streamd.bundle import Bundle
 from streamd.features.peaks import find_peaks
 from streamd.part import Part
+from streamd.pipeline.batch import Batch
+from streamd.pipeline.stages import Stages
 from streamd.spectra.frame import Frame
 from streamd.spectra.preprocessing import Preprocessing
 from streamd.studies.classifier_report import confusion_matrix
 from streamd.studies.results import filling
-from streamd.training.labelled import usable
 
 Published = Mapping[str, Mapping[int, tuple[float, float]]]
 """For each method and count of classes, the range of percentages that a paper gives."""
@@ -31,10 +32,9 @@ def draw_classifier(trained: Bundle, frame: Frame, folder: Path) -> list[Path]:
     """Writes the figures that suit a bundle which was trained on `frame`, and returns their paths."""
     classifier, drawn = trained.parts["classifier"], {"confusion.png": confusion(trained.quality)}
     if "preprocessing" in trained.parts:
-        traces = usable(frame)
-        drawn["preprocessing.png"] = steps(
-            trained.parts["preprocessing"], traces.data[traces.labels == traces.labels[0], 0]
-        )
+        batch = Batch(frame, Stages(trained))
+        shown = (batch.flags == 0) & (np.asarray(frame.labels, str) == classifier.settings["labels"][0])
+        drawn["preprocessing.png"] = steps(trained.parts["preprocessing"], batch.seen[shown, 0])
     if classifier.kind == "kohonen":
         drawn["kohonen.png"] = kohonen_map(classifier.tables["hits"], classifier.settings["labels"])
     with filling(folder) as draft:
@@ -66,7 +66,7 @@ def confusion(quality: Mapping[str, Any]) -> Figure:
 
 
 def steps(preprocessing: Part, traces: np.ndarray) -> Figure:
-    """A few of the (n, samples) traces after each step, with the first one's pedestal and peaks (the paper's figure 3)."""
+    """A few (n, samples) traces after each step, with one's pedestal and peaks, as in the paper's figure 3."""
     stages = dict(Preprocessing(preprocessing).stages(traces[:_TRACES]))
     figure = _figure(10, 0.6 + 1.25 * len(stages))
     panels, names = figure.subplots(len(stages), sharex=True), list(stages)
@@ -111,7 +111,7 @@ def accuracies(
 ) -> Figure:
     """A panel for each treatment, and a line for each method."""
     figure = _figure(2.8 + 3.7 * len(scores), 5)
-    panels = figure.subplots(1, len(scores), sharey=True, squeeze=False)[0]
+    panels = figure.subplots(1, len(scores), squeeze=False)[0]
     for panel, (title, found) in zip(panels, scores.items(), strict=True):
         for colour, (method, values) in zip(_COLOURS, found.items(), strict=False):
             look = {"color": "black", "linewidth": 2.2} if method == "auto" else {"color": colour, "linewidth": 1.2}

@@ -20,9 +20,7 @@ from streamd.training.classifiers.lessons import Lessons, teach
 _COUNTS = (5, 8, 20, 30)
 _LANES = 120
 _FOLDS = 4  # so 90 lanes of a cultivar teach, and 30 test
-_FOLLOW_UPS = {
-    "dwt": ("kohonen", "hierarchy")
-}  # the classifiers, besides the perceptron, that an extractor is tried with
+_FOLLOW_UPS = {"dwt": ("kohonen", "hierarchy")}  # tried besides the perceptron
 
 _NONE, _PAPERS, _ALL = "No preprocessing", "The paper's preprocessing", "With the stretch aligned too"
 _TREATMENTS = {_NONE: (), _PAPERS: STEPS[:-1], _ALL: STEPS}
@@ -116,8 +114,9 @@ def _summary(scores: Scores, counts: list[int], note: str) -> str:
     method, title = max(chains, key=lambda pair: scores[pair[1]][pair[0]][-1])
     extractor, classifier = method.split(" + ")
     steps = {(): "none", STEPS: "all"}.get(_TREATMENTS[title], ",".join(_TREATMENTS[title]))
-    return (
-        f"Among {counts[-1]} classes, in {_FOLDS} folds, the default (auto) is right for {scores[title]['auto'][-1]}%.\n"
-        f"The best of the other {len(chains)} chains, a choice that flatters it, is right for"
-        f" {scores[title][method][-1]}%:\n  --preprocess {steps} --extractor {extractor} --classifier {classifier}\n{note}"
-    )
+    lines = [
+        f"Among {counts[-1]} classes, in {_FOLDS} folds, the default is right for {scores[title]['auto'][-1]}%.",
+        f"The best of {len(chains)} other chains is right for {scores[title][method][-1]}%, which flatters it:",
+        f"  --preprocess {steps} --extractor {extractor} --classifier {classifier}",
+    ]
+    return "\n".join([*lines, note])

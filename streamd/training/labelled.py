@@ -31,7 +31,7 @@ PAPER_SIZES = {"zones": 200, "pca": 150, "recircular": 150, "fft_real": 256, "ff
 _FOLDS = 8
 _FEWEST_SAMPLES = 16
 _MOST_ROWS = 4000  # ridge regression takes time as the cube of their number
-_MOST_CLASSES = 1000
+_MOST_CLASSES = 500
 
 
 def _steps(given: Any) -> Any:
@@ -188,7 +188,10 @@ def _measure(scores: np.ndarray, lessons: Lessons) -> dict[str, Any]:
 def _pipeline(parts: Mapping[str, Part]) -> list[str]:
     classifier = parts["classifier"]
     if classifier.kind == "auto":
-        members = classifier.settings["members"].values()
-        return [f"{each['share']:.0%} {each['method']} on the {each['view']}" for each in members]
+        shares: dict[str, float] = {}
+        for member in classifier.settings["members"].values():
+            name = f"{member['family']} on the {member['view']}"
+            shares[name] = shares.get(name, 0) + member["share"]
+        return [f"{share:.0%} {name}" for name, share in sorted(shares.items(), key=lambda pair: -pair[1])]
     steps = parts["preprocessing"].settings["steps"] if "preprocessing" in parts else []
     return [*steps, parts["extractor"].kind, classifier.kind]

@@ -1,5 +1,6 @@
 """`streamd train`."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -109,7 +110,7 @@ def _from_data(frame: "Frame", name: str, choices: dict[str, Any], progress: Pro
 
     base = load(choices["base"]) if "base" in choices else None
     if base is None:
-        progress("These spectra have no labels, so this trains an extractor", 0)
+        logging.getLogger("streamd").warning("these spectra have no labels, so this trains an extractor")
     return unlabelled.train(frame, name, choices.get("extractor"), choices.get("features"), base, progress)
 
 

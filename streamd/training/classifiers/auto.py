@@ -1,6 +1,6 @@
 """Chooses and weights the default classifier's members by cross-validation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from streamd.classifiers.views import Views
 from streamd.part import Part
 from streamd.progress import Progress
 from streamd.training.classifiers.calibration import Sharpness, lower_limit, train_nearness
-from streamd.training.classifiers.candidates import METHODS, Candidate
-from streamd.training.classifiers.lessons import Lessons, Trained
+from streamd.training.classifiers.candidates import METHODS, Candidate, Method
+from streamd.training.classifiers.lessons import Lessons, Trained, evenly
 
 _USUAL_SHARPNESS = 8  # ridge scores and template scores both set the right class about 1 above the rest
 _GOOD_ENOUGH = 0.01  # a method that surely errs less often than this is used alone, which is far quicker
+_SAMPLE = 1000  # rows
 _A_FAMILY = 3
 _PREFERENCE = 4  # a member's share goes as this power of its inverse Brier score
 _SLIGHTEST = 0.02  # a member with a smaller share is not worth its time
@@ -24,11 +25,17 @@ _TRUST = 10  # rows; with so many, a class's own usual logit counts as much as t
 
 
 class _Trial(NamedTuple):
+    method: Method
     candidate: Candidate
     sharpness: Sharpness
 
 
+_Trials = list[list[_Trial]]
+"""For each method, one for each of its candidates."""
+
+
 class _Member(NamedTuple):
+    method: Method
     candidate: Candidate
     share: float
     weight: float
@@ -37,7 +44,9 @@ class _Member(NamedTuple):
 def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
     """For float32 (n, samples) traces. The held-out scores come from blends chosen without their own fold."""
     views = Views(traces)
-    methods = _try_methods(views, lessons, partial(progress, "Cross-validating the methods"))
+    methods = _try(
+        _worth_trying(views, lessons, progress), views, lessons, partial(progress, "Cross-validating the methods")
+    )
     logits = np.zeros(lessons.targets.shape)
     for out in lessons.held_out():
         logits[out] = _logits(_blend(methods, lessons, without=lessons.folds[out][0]))[out]
@@ -45,7 +54,7 @@ def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
     blend = [member._replace(weight=member.weight * sharpness) for member in _blend(methods, lessons)]
     members = {f"member{number}": member for number, member in enumerate(blend, 1)}
     entries = {
-        name: {"method": it.candidate.method, "view": it.candidate.view, "share": it.share, "weight": it.weight}
+        name: {"family": it.candidate.family, "view": it.candidate.view, "share": it.share, "weight": it.weight}
         for name, it in members.items()
     }
     parts = {name: member.candidate.fit() for name, member in members.items()}
@@ -54,36 +63,47 @@ def train(traces: np.ndarray, lessons: Lessons, progress: Progress) -> Trained:
     return Trained(Part("auto", settings, tables=tables, parts=parts), logits)
 
 
-def _try_methods(views: Views, lessons: Lessons, report: Callable[[float], None]) -> list[list[_Trial]]:
-    methods: list[list[_Trial]] = []
-    for method in METHODS:
-        report(len(methods) / len(METHODS))
+def _worth_trying(views: Views, lessons: Lessons, progress: Progress) -> Iterator[Method]:
+    """The templates, which are quick on any number of rows. Then the rest or, of many rows, the best on a sample."""
+    templates, *others = METHODS
+    yield templates
+    if len(lessons.classes) > _SAMPLE:
+        rows = evenly(lessons.classes, _SAMPLE)
+        some = Lessons(lessons.labels, lessons.classes[rows], lessons.folds[rows])
+        tried = _try(others, Views(views.traces[rows]), some, partial(progress, "Shortlisting the methods"))
+        chosen = {member.method for member in _blend(tried, some)}
+        others = [method for method in others if method in chosen]
+    yield from others
+
+
+def _try(methods: Iterable[Method], views: Views, lessons: Lessons, report: Callable[[float], None]) -> _Trials:
+    tried: _Trials = []
+    for method in methods:
+        report(METHODS.index(method) / len(METHODS))
         candidates = method(views, lessons)
-        methods.append([_Trial(each, Sharpness(each.scores, lessons, _USUAL_SHARPNESS)) for each in candidates])
-        errors = min(
-            np.sum(each.scores.argmax(axis=1) != lessons.classes, where=lessons.measured) for each in candidates
-        )
+        tried.append([_Trial(method, it, Sharpness(it.scores, lessons, _USUAL_SHARPNESS)) for it in candidates])
+        errors = min(np.sum(it.scores.argmax(axis=1) != lessons.classes, where=lessons.measured) for it in candidates)
         if errors + 3 <= _GOOD_ENOUGH * lessons.measured.sum():  # three more is the doubt that remains with none
-            methods = methods[-1:]
+            tried = tried[-1:]
             break
     report(1)
-    return methods
+    return tried
 
 
-def _blend(methods: Sequence[Sequence[_Trial]], lessons: Lessons, without: int | None = None) -> list[_Member]:
+def _blend(methods: _Trials, lessons: Lessons, without: int | None = None) -> list[_Member]:
     """The best few methods of each family, each at its best penalty. Where nothing is measured, families are equal."""
 
     def brier(trial: _Trial) -> float:
         return trial.sharpness.best(without)[1]
 
     shares = []
-    for _, family in groupby((min(each, key=brier) for each in methods), lambda trial: trial.candidate.method):
+    for _, family in groupby((min(each, key=brier) for each in methods), lambda trial: trial.candidate.family):
         best = sorted(family, key=brier)[:_A_FAMILY]
         shares += [(trial, brier(trial) ** -_PREFERENCE / len(best)) for trial in best]
     least = _SLIGHTEST * sum(share for _, share in shares)
     total = sum(share for _, share in shares if share >= least)
     return [
-        _Member(trial.candidate, share / total, share / total * trial.sharpness.best(without)[0])
+        _Member(trial.method, trial.candidate, share / total, share / total * trial.sharpness.best(without)[0])
         for trial, share in sorted(shares, key=lambda pair: -pair[1])
         if share >= least
     ]

@@ -19,14 +19,14 @@ class Sharpness:
 
     def __init__(self, scores: np.ndarray, lessons: Lessons, usual: float) -> None:
         self._values = usual * np.exp(_STEPS)
-        scores, targets = scores[lessons.measured].astype(np.float32), lessons.targets[lessons.measured]
+        scores, truth = scores[lessons.measured].astype(np.float32), lessons.classes[lessons.measured]
         in_fold = lessons.folds[lessons.measured] == np.arange(lessons.folds.max() + 1)[:, None]
         losses = np.empty((2, len(_STEPS), len(scores)))
         for step, value in enumerate(self._values.tolist()):
             probabilities = special.softmax(value * scores, axis=1)
-            # The floor keeps one mislabelled row from blunting every answer.
-            losses[0, step] = -np.log(np.vecdot(probabilities, targets) + 1e-4)
-            losses[1, step] = np.sum((probabilities - targets) ** 2, axis=1)
+            right = probabilities[np.arange(len(truth)), truth]
+            losses[0, step] = -np.log(right + 1e-4)  # the floor keeps one mislabelled row from blunting every answer
+            losses[1, step] = np.vecdot(probabilities, probabilities) - 2 * right + 1
         self._surprise, self._brier = losses @ in_fold.T
         self._rows = in_fold.sum(axis=1)
 
@@ -56,7 +56,8 @@ def train_nearness(rows: np.ndarray, lessons: Lessons, share: float) -> Part:
         sizes = rows.__array_namespace__().sum(x * x, axis=1, keepdims=True)
         return sizes - 2 * (x @ examples.T) + np.vecdot(examples, examples)
 
-    apart = np.where(lessons.folds[:, None] != lessons.folds[kept], distances(rows), np.inf).min(axis=1)
-    apart = apart[lessons.measured] if lessons.measured.mean() > 0.5 else apart[np.isfinite(apart)]
+    # Where a class has too few rows to show its own spread, the gaps between classes are all there is to go by.
+    sides, judged = (lessons.folds, lessons.measured) if lessons.measured.mean() > 0.5 else (lessons.classes, ...)
+    apart = np.where(sides[:, None] != sides[kept], distances(rows), np.inf).min(axis=1)[judged]
     furthest = 1e-4 - lower_limit(-apart, share)  # an example is never too far from itself, however it is rounded
     return Part("nearness", {"furthest": furthest}, {"distances": export(distances, rows[:32])})

@@ -23,10 +23,14 @@ _LEVEL_ROWS = 24
 class Candidate(NamedTuple):
     """`scores` is (n, classes), held out. `fit` gives the member that is taught by every row."""
 
-    method: str
+    family: str
     view: str
     scores: np.ndarray
     fit: Callable[[], Part]
+
+
+Method = Callable[[Views, Lessons], list[Candidate]]
+"""Gives a candidate for each strength of regularisation."""
 
 
 def _templates(views: Views, lessons: Lessons) -> list[Candidate]:
@@ -67,16 +71,16 @@ def _convolutions(view: str, zones: int, views: Views, lessons: Lessons) -> list
     return _candidates("convolutions", view, ridge.linear(counts, lessons, balanced=True), counts, part)
 
 
-def _candidates(method: str, view: str, solutions: ridge.Solutions, rows: np.ndarray, part: Part) -> list[Candidate]:
+def _candidates(family: str, view: str, solutions: ridge.Solutions, rows: np.ndarray, part: Part) -> list[Candidate]:
     example = rows[:32].copy()
 
     def fit(scorer: Scorer) -> Part:
         return replace(part, graphs={"scores": export(scorer, example)})
 
-    return [Candidate(method, view, scores, partial(fit, scorer)) for scores, scorer in solutions]
+    return [Candidate(family, view, scores, partial(fit, scorer)) for scores, scorer in solutions]
 
 
-METHODS: list[Callable[[Views, Lessons], list[Candidate]]] = [
+METHODS: list[Method] = [
     _templates,
     *(
         partial(_linear, view, balanced)
@@ -90,4 +94,4 @@ METHODS: list[Callable[[Views, Lessons], list[Candidate]]] = [
     ),
     *(partial(_convolutions, view, zones) for view in ("coarse shape", "coarse roots") for zones in (4, 1)),
 ]
-"""Family by family, the quickest to run first. Each gives a candidate for each strength of regularisation."""
+"""Family by family, the quickest to run first."""

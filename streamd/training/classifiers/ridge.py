@@ -20,7 +20,7 @@ def linear(rows: np.ndarray, lessons: Lessons, balanced: bool) -> Solutions:
     x = (rows - mean) * scale
 
     def scorer(dual: np.ndarray) -> Scorer:
-        weights, bias = np.float32(x.T @ dual * scale[:, None]), np.float32(dual.sum(axis=0))
+        weights, bias = (x.T @ dual * scale[:, None]).astype(np.float32), dual.sum(axis=0).astype(np.float32)
         return lambda others: (others - mean) @ weights + bias
 
     return [(scores, scorer(dual)) for scores, dual in _solve(x @ x.T + 1, lessons, _LINEAR_PENALTIES)]
@@ -37,7 +37,8 @@ def gaussian(rows: np.ndarray, lessons: Lessons, decay: float) -> Solutions:
         return xp.exp(x @ (2 * scale * (rows - mean).T) - sizes - xp.sum(x * x, axis=1, keepdims=True))
 
     def scorer(dual: np.ndarray) -> Scorer:
-        return lambda others: kernel(others) @ dual
+        weights = dual.astype(np.float32)
+        return lambda others: kernel(others) @ weights
 
     return [(scores, scorer(dual)) for scores, dual in _solve(kernel(rows).astype(float), lessons, _GAUSSIAN_PENALTIES)]
 
@@ -54,5 +55,5 @@ def _solve(gram: np.ndarray, lessons: Lessons, penalties: tuple[float, ...]) -> 
         dual, scores = axes @ (gains[:, None] * along), np.zeros_like(along)
         for out in lessons.held_out():
             scores[out] = lessons.targets[out] - np.linalg.solve(axes[out] * gains @ axes[out].T, dual[out])
-        solutions.append((scores, dual))
+        solutions.append((scores.astype(np.float32), dual))
     return solutions
