@@ -87,6 +87,44 @@ def total(metrics: str, name: str, **labels: str) -> float:
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
 
+class DaskCluster:
+    """A real `dask scheduler` and `dask worker`s of one thread each. Leaving the block kills them."""
+
+    def __init__(self, workers: int) -> None:
+        self.address, self._processes = f"tcp://127.0.0.1:{(port := free_port())}", []
+        self.scheduler = self._start("scheduler", "--port", str(port))
+        self.workers = [self.add_worker() for _ in range(workers)]
+
+    def add_worker(self) -> subprocess.Popen[bytes]:
+        return self._start("worker", self.address, "--nthreads", "1", "--no-nanny")
+
+    def _start(self, *arguments: str) -> subprocess.Popen[bytes]:
+        loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        command = [sys.executable, "-m", "dask", *arguments, *loopback]
+        self._processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        return self._processes[-1]
+
+    def __enter__(self) -> Self:
+        from distributed import Client
+
+        try:
+            self.client = Client(self.address, timeout=120, set_as_default=False)
+            self.client.wait_for_workers(len(self.workers), 120)
+        except BaseException:
+            self._kill()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+        self._kill()
+
+    def _kill(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.wait()
+
+
 class Daemon:
     """`log` fills with what it logs. Leaving the block kills it, if it still runs."""
 

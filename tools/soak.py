@@ -21,7 +21,7 @@ import zmq
 
 import streamd
 from streamd.cli.console import print_table
-from streamd.physics.instrument import HINODE
+from streamd.simulator.telescope import HINODE
 from streamd.transport.player import paced
 from tools import rig
 
@@ -131,6 +131,7 @@ def soak(seconds: float, rate: float, folder: Path) -> list[tuple[str, float, fl
         with rig.Daemon(*arguments) as daemon:
             consumer, faults, resident = Consumer(daemon.output), Faults(daemon, instrument, folder), []
             consumer.start()
+            rig.until(lambda: daemon.metric("streamd_subscribers"))
             spell = max(1, round(seconds * rate / rounds / len(faults.each)))
             for fault in faults.each * rounds:
                 for _ in paced(range(spell), rate):

@@ -31,19 +31,30 @@ class Dispatch:
         self._intake, self._backlog, self._workers, self._outlet = intake, intake.backlog, workers, outlet
         self._metrics, self._board, self._max_wait, self._wake = metrics, board, max_wait, wake
         self._throttle = Throttle()
+        self._done: list[tuple[Job, Outcome]] = []
         self.jobs: list[Job] = []
 
     def start(self) -> bool:
-        """Give each waiting stream one turn, until the inputs need theirs. Says whether any could take it."""
-        started, now = False, time.monotonic()
-        deadline = now + QUICK_SECONDS
+        """Give the waiting streams turns, until the inputs need theirs. Says whether more could be started now.
+
+        Quick jobs are done here, and published together: each sweeps the caches, after which Python runs slowly.
+        """
+        deadline = time.monotonic() + QUICK_SECONDS
+        while (more := self._round(deadline) and self._backlog.frames > 0) and time.monotonic() < deadline:
+            pass
+        self._publish_done()
+        return more
+
+    def _round(self, deadline: float) -> bool:
+        """One turn each. Says whether any stream could take it."""
+        started = False
         for stream in list(self._backlog.turns):
+            if (now := time.monotonic()) > deadline and started:
+                break
             if shed := self._backlog.shed_older(stream, now - self._max_wait):
                 self._intake.dropped(stream, shed)
             if not self._outlet.full and self._take_turn(stream, now):
-                started, now = True, time.monotonic()
-                if now > deadline:
-                    break
+                started = True
         return started
 
     def _take_turn(self, stream: Stream, now: float) -> bool:
@@ -54,27 +65,28 @@ class Dispatch:
         try:
             job = Job(stream, self._backlog.take(stream, count), now)
             task = job.loaded.model, job.frame, job.loaded.products, route.settings.options
-            if not here:
+            if here:
+                self._done.append((job, work(*task)))
+            else:
                 job.future = self._workers.submit(*task)
                 job.future.add_done_callback(self._wake)
                 stream.jobs.append(job)
                 self.jobs.append(job)
-                return True
-            self._publish(job, work(*task))
         except Exception as error:
             self._fail(stream, count, error)
         return True
 
     def finish(self) -> None:
-        """Publish the jobs that are done and have none before them."""
+        """Publish the workers' jobs that are done and have none before them."""
         for job in list(self.jobs):
             if job is job.stream.jobs[0] and job.future.done():
                 job.stream.jobs.popleft()
                 self.jobs.remove(job)
                 try:
-                    self._publish(job, job.future.result())
+                    self._done.append((job, job.future.result()))
                 except Exception as error:
                     self._fail(job.stream, len(job.members), error)
+        self._publish_done()
 
     def abandon(self) -> None:
         """Count all that is unfinished as dropped."""
@@ -92,6 +104,14 @@ class Dispatch:
             raise error
         reason = getattr(error, "reason", "wrong_input") if isinstance(error, StreamdError) else "internal_error"
         self._intake.rejected(stream, count, reason, error)
+
+    def _publish_done(self) -> None:
+        for job, outcome in self._done:
+            try:
+                self._publish(job, outcome)
+            except Exception as error:
+                self._fail(job.stream, len(job.members), error)
+        self._done.clear()
 
     def _publish(self, job: Job, outcome: Outcome) -> None:
         stream, flow, began = job.stream, self._metrics.flow, time.monotonic()

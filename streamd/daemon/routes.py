@@ -51,7 +51,7 @@ class Route:
         self.merges = "telemetry" not in loaded.products  # which is one array for a whole frame
         # Features, or traces of a few samples, swell to the model's size.
         self.most_rows = _MOST_SAMPLES // math.prod(loaded.model.layout.shape)
-        self._row_seconds = math.inf
+        self._row_seconds = self._latest = math.inf
 
     def takes(self, stream: str) -> bool:
         return fnmatchcase(stream, self.settings.streams)
@@ -61,6 +61,10 @@ class Route:
         return rows * self._row_seconds < QUICK_SECONDS
 
     def timed(self, rows: int, seconds: float) -> None:
-        """A short job is mostly overhead, so it only bounds the cost of a row; a long one measures it."""
+        """A short job is mostly overhead, so it only bounds the cost of a row.
+
+        A long one may have lost its core for a while, so it takes two in a row to raise the estimate.
+        """
         each = seconds / max(rows, 1)
-        self._row_seconds = each if seconds > QUICK_SECONDS else min(each, self._row_seconds)
+        self._row_seconds = min(each, self._latest if seconds > QUICK_SECONDS else self._row_seconds)
+        self._latest = each

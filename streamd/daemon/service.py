@@ -126,7 +126,7 @@ class Service:
             self._outlet.tend()
         if dispatch.jobs:
             dispatch.finish()
-        self._busy = dispatch.start() and intake.backlog.frames > 0
+        self._busy = dispatch.start()
         if time.monotonic() - self._ticked >= _TICK_SECONDS:
             self._tick()
         self._report_queue()

@@ -24,7 +24,8 @@ from streamd.wire.message import Buffer
 
 _send: Any = zmq.backend.Socket.send  # a third of the cost of the method that wraps it
 _MORE, _LAST = int(zmq.SNDMORE | zmq.NOBLOCK), int(zmq.NOBLOCK)
-_TRACK_BYTES = 256 << 10
+_COPY_BYTES = 256 << 10  # a smaller message is quicker to copy than to track
+_UNTRACKED_SHARE = 32  # of the limit, for all topics together
 _PART_BYTES = 128  # libzmq's own, for each part
 _MOST_TOPICS = 4096
 _GRACE_SECONDS = 0.25
@@ -43,7 +44,7 @@ class Outlet:
         self._tracked: list[tuple[zmq.MessageTracker, int]] = []
         self._behind: dict[int, float] = {}  # for each connection, the seconds clogged less the seconds clear
         self._sampled = time.monotonic()
-        self._topics = 0
+        self._topics, self._track_bytes = 0, _COPY_BYTES
         self.held = self.cut = self.refused = 0
         self.full = False
 
@@ -53,7 +54,7 @@ class Outlet:
 
     @property
     def flushed(self) -> bool:
-        """Whether, at the last `tend`, no more than a few small messages had yet to leave."""
+        """Whether, at the last `tend`, all had left but the few that are not tracked."""
         return not (self._unsent or self._tracked)
 
     def send(self, parts: Sequence[Buffer], nbytes: int) -> None:
@@ -65,7 +66,7 @@ class Outlet:
     def _hand_over(self, parts: Sequence[Buffer], nbytes: int) -> bool:
         sink, topic = self._socket, parts[0] if len(parts) > 1 else b""
         weight = self._untracked.get(topic, 0) + nbytes + _PART_BYTES * len(parts)
-        small = weight < _TRACK_BYTES
+        small = nbytes < _COPY_BYTES and weight < self._track_bytes
         try:
             for part in parts[:-1]:
                 _send(sink, part, _MORE, small)
@@ -99,6 +100,7 @@ class Outlet:
             self._unsent.popleft()
         if len(self._untracked) > _MOST_TOPICS:
             self._untracked.clear()
+        self._track_bytes = max(self._limit // _UNTRACKED_SHARE // max(len(self._untracked), 1), _COPY_BYTES // 4)
         self._weigh()
         if not self._backpressure and (laggard := self._laggard()) is not None and self.full:
             self._cut_off(laggard)

@@ -59,9 +59,9 @@ def command(
                 if file is not None:
                     recording.append(file, recording.Record(time.time(), parts))
                 printer.show(parts)
-    print(f"{printer.messages} messages, {printer.missed} missed", file=sys.stderr)
     if not printer.messages and timeout is not None:
         raise InputError(f"nothing came from {address} in {timeout:g} s")
+    print(f"{printer.messages} messages, {printer.missed} missed", file=sys.stderr)
 
 
 @contextlib.contextmanager
@@ -132,13 +132,12 @@ def _findings(arrays: "Arrays") -> Iterator[str]:
     import numpy as np
 
     yield from (f"{name} {array.shape}" for name, array in itertools.islice(arrays.items(), 1))
-    for name, unit in _MEDIANS.items():
-        if (
-            name in arrays
-            and arrays[name].dtype.kind == "f"
-            and (finite := arrays[name][np.isfinite(arrays[name])]).size
-        ):
-            yield f"median {name} {np.median(finite):.4g}{unit}"
+    finite = {name: it[np.isfinite(it)] for name, it in arrays.items() if name in _MEDIANS and it.dtype.kind == "f"}
+    finite = {name: values for name, values in finite.items() if values.size}
+    if "strength" in finite:
+        yield f"strongest {finite['strength'].max():.0f} G"
+    if finite:
+        yield "medians: " + ", ".join(f"{name} {np.median(it):.4g}{_MEDIANS[name]}" for name, it in finite.items())
     if "label" in arrays:
         labels, known = arrays["label"].ravel().tolist(), arrays.get("known", np.ones(0)).ravel().tolist()
         counts = Counter(label if sure else "(unknown)" for label, sure in zip(labels, known, strict=False))
