@@ -5,6 +5,7 @@ import numpy as np
 from PIL import Image
 
 import streamd
+from streamd.spectra.readers import files
 
 
 def draw_gel(path):
@@ -30,7 +31,8 @@ def test_lanes_writes_an_overlay_the_traces_and_the_bands(streamd_command, tmp_p
     np.testing.assert_allclose(height, [120, 60] * 3, rtol=0.05)
     np.testing.assert_allclose(share, [2 / 3, 1 / 3] * 3, atol=0.02)
 
-    written, direct = (next(streamd.read(path)) for path in (traces, tmp_path / "gel.png"))
+    written, direct = (next(streamd.read(path)) for path in (traces.parent, tmp_path / "gel.png"))
+    assert files(traces.parent) == [traces]
     np.testing.assert_allclose(written.data, direct.data, rtol=1e-6)
     assert written.names.tolist() == direct.names.tolist() == ["gel:1", "gel:2", "gel:3"]
 

@@ -44,7 +44,7 @@ def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
             if "data" in arrays:
                 yield from _spectra(arrays, path.stem, options.axes, meta)
             else:
-                yield from _features(arrays, path.stem)
+                yield from cube.feature_frames(arrays["features"], path.stem, arrays.get("names"))
 
 
 @contextmanager
@@ -116,18 +116,11 @@ def _spectra(arrays: dict[str, np.ndarray], scan: str, axes: str | None, meta: d
     axis = cube.check_axis(axis, arranged)
     if noise is not None:
         noise = cube.arrange(_broadcast_noise(noise, data.shape), axes)
-    columns = {role: _per_row(role, arrays[role], arranged) for role in _PER_ROW if role in arrays}
+    columns = {role: cube.per_row(role, arrays[role], arranged) for role in _PER_ROW if role in arrays}
     for index, rows, place in cube.pieces(arranged, scan):
         sigma = None if noise is None else _compact(cube.as_rows(noise[index]))
         texts = {role: values[index] for role, values in columns.items()}
         yield Frame(rows, axis, sigma, meta=meta | place, **texts)  # type: ignore[arg-type]
-
-
-def _features(arrays: dict[str, np.ndarray], scan: str) -> Iterator[Frame]:
-    arranged = cube.arrange_features(arrays["features"])
-    names = _per_row("names", arrays["names"], arranged) if "names" in arrays else None
-    for index, rows, place in cube.pieces(arranged, scan):
-        yield Frame(features=rows, names=None if names is None else names[index], meta=place)
 
 
 def _broadcast_noise(noise: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -140,14 +133,3 @@ def _broadcast_noise(noise: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _compact(values: np.ndarray) -> np.ndarray:
     """Undoes broadcasting."""
     return np.array(values[tuple(slice(None if stride else 1) for stride in values.strides)])
-
-
-def _per_row(role: str, values: np.ndarray, arranged: np.ndarray) -> np.ndarray:
-    """As text, in the shape (time, x, y)."""
-    rows = arranged.shape[:3]
-    if values.size != np.prod(rows) or values.size != max(values.shape, default=1):
-        raise FileError(f"{role} must be one for each of the {np.prod(rows)} spectra, but have shape {values.shape}")
-    if values.dtype.kind == "f" and np.isfinite(values).all() and (values == values.round()).all():
-        values = values.astype(np.int64)
-    text = np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
-    return text.reshape(rows)

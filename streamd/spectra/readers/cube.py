@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamd.errors import FileError
+from streamd.spectra.frame import Frame
 
 _ORDER = "txysw"
 _BLOCK_BYTES = 1 << 26
@@ -65,14 +66,6 @@ def arrange(array: np.ndarray, axes: str) -> np.ndarray:
     return view[(..., *[None] * len(absent))].transpose([(present + absent).index(letter) for letter in _ORDER])
 
 
-def arrange_features(features: np.ndarray) -> np.ndarray:
-    """The same for (n, features), or a map of them as (y, x, features)."""
-    check_spectra(features)
-    if features.ndim > 3:
-        raise FileError(f"features must be (n, features) or (y, x, features), but have shape {features.shape}")
-    return arrange(features, "yxw" if features.ndim == 3 else "nw"[-features.ndim :])
-
-
 def check_spectra(array: np.ndarray) -> None:
     if array.dtype.kind not in "iuf" or array.ndim == 0 or array.size == 0:
         raise FileError(f"spectra must be an array of real numbers, but this is {array.dtype} of shape {array.shape}")
@@ -100,6 +93,29 @@ def pieces(cube: np.ndarray, scan: str) -> Iterator[tuple[tuple[int, int, slice]
             for slit, data in enumerate(_load(cube[time, start : start + step]), start):
                 place = {"scan": name, "slit": slit, "slits": slits}
                 yield (time, slit, slice(None)), as_rows(data).copy(), place  # a view would keep the block alive
+
+
+def feature_frames(features: np.ndarray, scan: str, names: np.ndarray | None = None) -> Iterator[Frame]:
+    """From (n, features), or a map of them as (y, x, features), in which a slit that never came is all NaN."""
+    check_spectra(features)
+    if features.ndim > 3:
+        raise FileError(f"features must be (n, features) or (y, x, features), but have shape {features.shape}")
+    arranged = arrange(features, "yxw" if features.ndim == 3 else "nw"[-features.ndim :])
+    names = None if names is None else per_row("names", names, arranged)
+    for index, rows, place in pieces(arranged, scan):
+        if "slit" not in place or not np.isnan(rows).all():
+            yield Frame(features=rows, names=None if names is None else names[index], meta=place)
+
+
+def per_row(role: str, values: np.ndarray, arranged: np.ndarray) -> np.ndarray:
+    """As text, in the shape (time, x, y)."""
+    rows = arranged.shape[:3]
+    if values.size != np.prod(rows) or values.size != max(values.shape, default=1):
+        raise FileError(f"{role} must be one for each of the {np.prod(rows)} spectra, but have shape {values.shape}")
+    if values.dtype.kind == "f" and np.isfinite(values).all() and (values == values.round()).all():
+        values = values.astype(np.int64)
+    text = np.strings.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values.astype(str)
+    return text.reshape(rows)
 
 
 def as_rows(data: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,9 @@ from streamd.spectra.readers.wcs import Coordinates
 
 
 def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
-    with path.open("rb") as file:
+    with path.open("rb") as file, ExitStack() as stack:
         with _complaints():
-            hdus = fits.open(file, do_not_scale_image_data=True)
+            hdus = stack.enter_context(fits.open(file, do_not_scale_image_data=True))
             hdu = _choose_hdu(hdus, options.array)
             stored = hdu.data
         if hinode.recognises(hdu.header):
@@ -28,8 +28,7 @@ def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
                 frame = hinode.frame(stored, hdu.header, _header_text(hdu))
             yield frame
         elif hdu.name == "FEATURES_VALUES":  # as `streamd run` writes them
-            for _, rows, place in cube.pieces(cube.arrange_features(stored), path.stem):
-                yield Frame(features=rows, meta=place)
+            yield from cube.feature_frames(stored, path.stem)
         else:
             yield from _cube_frames(hdus, hdu, path.stem, options.axes)
 

@@ -1,7 +1,9 @@
 """Which files a path stands for, and which reader takes each."""
 
+import contextlib
 import logging
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -29,6 +31,7 @@ READERS = {
 """Each reader, which is imported when first needed, and the suffixes that it takes."""
 
 _NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|labels\.\w+$|__MACOSX$|.*\.lanes$", re.IGNORECASE)
+_RESULT = re.compile(rb"SIMPLE .*NAXIS   = +0 .*CREATOR = 'streamd|file,(slit,)?row,|lane,band,position,", re.DOTALL)
 
 
 def reader_of(path: Path) -> str | None:
@@ -56,6 +59,7 @@ def _files_in(folder: Path, skipped: Collection[Path]) -> list[Path]:
     kinds = {path: kind for path in _walk(folder) if (kind := reader_of(path)) and not _is_among(path, skipped)}
     if not kinds:
         raise FileError(f"{folder} holds no file that streamd reads: {_suffixes()}")
+    kinds = {path: kind for path, kind in kinds.items() if not _is_result(path)} or kinds
     counts = Counter(kinds.values())
     commonest = max(READERS, key=counts.__getitem__)
     if others := [path for path, kind in kinds.items() if kind != commonest]:
@@ -63,6 +67,16 @@ def _files_in(folder: Path, skipped: Collection[Path]) -> list[Path]:
             "%s: leaving out %d of another kind of file, such as %s", folder, len(others), others[0].name
         )
     return [path for path, kind in kinds.items() if kind == commonest]
+
+
+def _is_result(path: Path) -> bool:
+    """Whether streamd wrote it, as a map or a table of results. Users often keep those beside their spectra."""
+    with contextlib.suppress(OSError, zipfile.BadZipFile), path.open("rb") as file:  # its reader will name the fault
+        if path.suffix != ".npz":
+            return bool(_RESULT.match(file.read(2880)))
+        members = zipfile.ZipFile(file).namelist()
+        return "header.npy" in members and any(name.endswith(("flags.npy", "chi2.npy")) for name in members)
+    return False
 
 
 def _walk(folder: Path) -> Iterator[Path]:

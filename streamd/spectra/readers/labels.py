@@ -38,7 +38,7 @@ def from_file(found: Found, role: str, source: Path, needed: bool = True) -> Fou
 def _read(source: Path, role: str, needed: bool) -> tuple[list[str] | None, list[str] | None]:
     try:
         lines = decode(source)
-        rows = [[cell.strip() for cell in row] for _, row in Text(lines, _separator(lines)).rows()]
+        rows = [[cell.strip() for cell in row] for row in Text(lines, _separator(lines)).rows()]
     except FileError as error:
         raise FileError(f"{source}: {error}") from error
     start = next((i for i, row in enumerate(rows[:10]) if any(map(words.role, row))), None)

@@ -125,12 +125,12 @@ def test_unsigned_counts_in_an_extension(tmp_path, kind):
 
 
 def test_features_come_without_spectra(tmp_path):
-    features = CUBE[:, :, 0].swapaxes(0, 1)
+    features = np.insert(CUBE[:, :, 0], 1, np.nan, axis=0).swapaxes(0, 1)
     np.savez(tmp_path / "map.npz", features_values=features, features_flags=np.zeros((5, 3)))
     fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(features, name="FEATURES_VALUES")]).writeto(tmp_path / "map.fits")
     for path in tmp_path.iterdir():
         frames = list(streamd.read(path))
-        assert frames[0].data is None
+        assert [(frame.data, frame.meta["slit"]) for frame in frames] == [(None, 0), (None, 2), (None, 3)]
         np.testing.assert_array_equal([frame.features for frame in frames], CUBE[:, :, 0])
 
 

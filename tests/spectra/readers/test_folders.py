@@ -7,7 +7,8 @@ import pytest
 
 import streamd
 from streamd import FileError, Frame, InputError, SettingError
-from streamd.spectra.readers import folders, read_together
+from streamd.simulator.telescope import scan
+from streamd.spectra.readers import files, folders, read_together
 
 
 def peak(x):
@@ -28,6 +29,13 @@ def test_a_folder_is_read_in_natural_order_without_its_clutter(tmp_path, caplog)
     assert frame.names.tolist() == ["run2", "run10"]
     assert frame.labels is None
     assert "plot.png" in caplog.text
+
+
+def test_a_folder_may_hold_the_maps_that_were_made_from_it(streamd_command, tmp_path):
+    np.save(tmp_path / "scan.npy", [exposure.frame.data for exposure in scan(slits=2, height=4)])
+    outputs = [f"--out=map.{suffix}" for suffix in ("fits", "npz", "csv")]
+    streamd_command("run", ".", "--products=features", *outputs, cwd=tmp_path)
+    assert files(tmp_path) == [tmp_path / "scan.npy"]
 
 
 def test_folders_are_classes_and_theirs_are_groups(tmp_path):

@@ -118,7 +118,7 @@ def _trim(grid: Grid, is_numeric: np.ndarray, start: int, stop: int) -> slice:
     while texts[stop - 1] and stop - start > 1:
         first = next(filter(None, grid.row(stop - 1)))
         if _SUMMARY.fullmatch(first.rstrip(":")):
-            logging.getLogger("streamd").warning("leaving out line %d, %r", grid.lines[stop - 1], first)
+            logging.getLogger("streamd").warning("leaving out line %d, %r", grid.line(stop - 1), first)
         elif counts[stop - 1] or (first[0].isalnum() and texts[stop - 1] == texts[start]):
             break
         stop -= 1

@@ -1,8 +1,10 @@
 """Delimited text to a grid of cells, whatever its separator and its way of writing numbers."""
 
+import functools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,88 +14,100 @@ from streamd.spectra.readers.tables.numbers import EMPTY, NUMBER, find_mark, fin
 from streamd.spectra.readers.tables.text import Text, decode
 
 _MOST_CELLS = 200_000_000
-_BATCH = 20_000  # cells that are parsed together
+_BATCH = 500_000  # characters that are parsed together
+_PLAIN = re.compile(r"(?: *+[-+]?[0-9.]++(?:[eE][-+]?[0-9]++)? *+\n)*+")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+_Parsed = tuple[np.ndarray, np.ndarray]
+"""The values and the kinds of some rows."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Arrays of (rows, columns).
-
-    lines: (rows,), where each row stands in the file.
-    """
+    """Arrays of (rows, columns), without the blank lines."""
 
     text: Text
     mark: str
     values: np.ndarray
     kinds: np.ndarray
-    lines: np.ndarray
 
     def row(self, index: int) -> list[str]:
-        _, cells = next(islice(self.text.rows(), index, None))
+        cells = self.text.split(self.text.lines[self.text.filled[index]])
         return [cell.strip() for cell in cells] + [""] * (self.values.shape[1] - len(cells))
 
     def column(self, index: int) -> list[str]:
-        return [row[index].strip() if index < len(row) else "" for _, row in self.text.rows(index + 1)]
+        return [row[index].strip() if index < len(row) else "" for row in self.text.rows(index + 1)]
+
+    def line(self, row: int) -> int:
+        return self.text.filled[row] + 1
 
     def complaint(self, row: int, column: int, problem: str) -> FileError:
-        return FileError(f"line {self.lines[row]}, column {column + 1}: {self.row(row)[column][:40]!r} {problem}")
+        return FileError(f"line {self.line(row)}, column {column + 1}: {self.row(row)[column][:40]!r} {problem}")
 
 
 def read_grid(path: Path, decimal: str | None) -> Grid:
     lines = decode(path)
     text = Text(lines, find_separator(lines, decimal))
-    mark, numbers, parsed, width = decimal or find_mark(text), [], [], 0
-    for batch, rows in _batches(text):
-        numbers += batch
-        if len(numbers) * (width := max(width, len(rows[0]))) > _MOST_CELLS:
-            raise FileError(f"tables may have {_MOST_CELLS:,} cells at most; save it as .npz")
-        parsed.append(_parse(np.array(rows, object), mark))
-    values, kinds, start = np.empty((len(numbers), width)), np.full((len(numbers), width), EMPTY, np.uint8), 0
-    while parsed:  # let go of each batch as it is copied
-        some, their_kinds = parsed.pop(0)
-        place = np.s_[start : start + len(some), : some.shape[1]]
-        values[place[0]], start = np.nan, start + len(some)
+    mark = decimal or find_mark(text)
+    return Grid(text, mark, *_stack([_parse(batch, text, mark) for batch in _batches(text)]))
+
+
+def _batches(text: Text) -> Iterator[list[str]]:
+    lines = [text.lines[index] for index in text.filled]
+    batch = np.cumsum(np.fromiter(map(len, lines), int)) // _BATCH
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+    return (lines[start:stop] for start, stop in pairwise([*starts, len(lines)]))
+
+
+def _stack(parts: list[_Parsed]) -> _Parsed:
+    """One below another. Short rows end in empty cells."""
+    shape = sum(len(values) for values, _ in parts), max((values.shape[1] for values, _ in parts), default=0)
+    if shape[0] * shape[1] > _MOST_CELLS:
+        raise FileError(f"tables may have {_MOST_CELLS:,} cells at most; save it as .npz")
+    values, kinds, start = np.full(shape, np.nan), np.full(shape, EMPTY, np.uint8), 0
+    for some, their_kinds in parts:
+        place = np.s_[start : (start := start + len(some)), : some.shape[1]]
         values[place], kinds[place] = some, their_kinds
-    return Grid(text, mark, values, kinds, np.array(numbers))
+    return values, kinds
 
 
-def _batches(text: Text) -> Iterator[tuple[list[int], list[list[str]]]]:
-    """Lines' numbers, and their rows padded to one length."""
-    numbers: list[int] = []
-    rows: list[list[str]] = []
-    width = 0
-    for number, row in text.rows():
-        if rows and len(rows) * max(width, len(row)) > _BATCH:
-            yield numbers, _padded(rows, width)
-            numbers, rows, width = [], [], 0
-        numbers.append(number)
-        rows.append(row)
-        width = max(width, len(row))
-    if rows:
-        yield numbers, _padded(rows, width)
-
-
-def _padded(rows: list[list[str]], width: int) -> list[list[str]]:
-    return [row if len(row) == width else row + [""] * (width - len(row)) for row in rows]
-
-
-def _parse(cells: np.ndarray, mark: str) -> tuple[np.ndarray, np.ndarray]:
-    """Values and kinds. Most of a table is plain numbers, so it is halved until the parts are, or are small."""
-    flat = cells.ravel().tolist()
-    if (values := _plain_numbers(flat, mark)) is not None:
-        return values.reshape(cells.shape), np.full(cells.shape, NUMBER, np.uint8)
-    if cells.shape[1] == 1 or cells.size <= 32:
-        parsed = {cell: parse_cell(cell, mark) for cell in set(flat)}
-        both = np.array([parsed[cell] for cell in flat]).reshape(*cells.shape, 2)
-        return both[..., 0], both[..., 1].astype(np.uint8)
-    left, right = (_parse(half, mark) for half in np.array_split(cells, 2, axis=1))
-    return np.hstack([left[0], right[0]]), np.hstack([left[1], right[1]])
-
-
-def _plain_numbers(cells: list[str], mark: str) -> np.ndarray | None:
+def _parse(lines: list[str], text: Text, mark: str) -> _Parsed:
+    """Most of a table is regular, so it is halved until its parts are, or are few lines."""
     try:
-        values = np.fromiter(map(float, cells if mark == "." else (each.replace(",", ".") for each in cells)), float)
+        return _parse_regular(lines, text, mark)
     except ValueError:
-        return None
-    whole = "".join(cells)
-    return None if "_" in whole or (mark == "," and "." in whole) else values  # Python reads the name 1_2 as 12
+        if len(lines) > 8:
+            return _stack([_parse(half, text, mark) for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :])])
+    rows = (np.array([parse_cell(cell, mark) for cell in text.split(line)]) for line in lines)
+    return _stack([(row[None, :, 0], row[None, :, 1]) for row in rows])
+
+
+def _parse_regular(lines: list[str], text: Text, mark: str) -> _Parsed:
+    """Rows of one length, with plain numbers in all but a few columns, or else a ValueError."""
+    if mark == "," and text.separator != ",":
+        lines, mark = [line.translate(_SWAP_MARKS) for line in lines], "."
+    last = text.split(lines[-1])  # the first may be headings
+    kinds_of: dict[int, list[int]] = {column: [] for column in _unplain(last, mark)}
+
+    def convert(found: list[int], cell: str) -> float:
+        value, kind = parse_cell(cell, mark)
+        found.append(kind)
+        return value
+
+    converters = {column: functools.partial(convert, found) for column, found in kinds_of.items()}
+    delimiter = text.separator.strip(" ") or None
+    values = np.loadtxt(lines, delimiter=delimiter, converters=converters, comments=None, quotechar='"', ndmin=2)
+    if len(values) != len(lines) or values.shape[1] != len(last):
+        raise ValueError("numpy reads these quotes in another way")
+    kinds = np.full(values.shape, NUMBER, np.uint8)
+    for column, found in kinds_of.items():
+        kinds[:, column] = found
+    return values, kinds
+
+
+def _unplain(row: list[str], mark: str) -> list[int]:
+    """The columns that numpy cannot read. A long row is searched by halves, as nearly all of it is plain."""
+    if mark == "." and _PLAIN.fullmatch("\n".join(row) + "\n"):
+        return []
+    half = len(row) // 2
+    return _unplain(row[:half], mark) + [half + i for i in _unplain(row[half:], mark)] if half else [0]

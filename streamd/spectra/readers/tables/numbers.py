@@ -1,5 +1,6 @@
 """The ways in which numbers are written, and so which separator and decimal mark a table has."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter
@@ -25,8 +26,8 @@ _SAMPLED = 20_000  # characters, from which the separator is told
 
 def find_separator(lines: list[str], decimal: str | None) -> str:
     """The one that leaves the most cells as numbers. Tabs and the like are favoured, as names seldom hold them."""
-    filled = [line for line in lines if line.strip() and line.count('"') % 2 == 0]
-    sample = filled[len(filled) // 4 :: 1 + len(filled) * max(map(len, filled), default=0) // _SAMPLED]
+    filled = list(filter(str.strip, lines))
+    sample = filled[len(filled) // 4 :: 1 + sum(map(len, filled)) // _SAMPLED]
     shares = {each: _share(Text(sample, each)) * (1 if each in ", " else 1.9) for each in "\t;|, "}
     best = max(shares, key=shares.__getitem__)  # a file of one column gets a tab, which it lacks
     if best == "," and all(re.fullmatch(r"\s*[-+]?\d+(,\d+([eE][-+]?\d+)?)?\s*", line) for line in sample):
@@ -38,10 +39,7 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
 
 
 def _share(sample: Text) -> float:
-    try:
-        rows = [row for _, row in sample.rows()]
-    except FileError:
-        return 0
+    rows = list(sample.rows())
     if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
         return 0
     cells = [cell for row in rows for cell in map(_plain, row) if cell]
@@ -58,15 +56,15 @@ def find_mark(text: Text) -> str:
     """Cells that are numbers with one mark only decide. Headings may differ, so each row has little say."""
     votes: Counter[str] = Counter()
     doubt = None
-    for line, row in text.rows():
+    for index, row in zip(text.filled, text.rows(), strict=True):
         marked = [cell for cell in row if "." in cell or "," in cell]
         for cell in map(_plain, marked[:50]):
             marks = _marks(cell)
             if len(marks) == 1:
                 votes[marks[0]] += 1
             elif marks and ("," in cell or ("." in cell and text.separator == ";")):
-                doubt = doubt or f"line {line}: {cell!r}"
-        if votes.total() > 200:
+                doubt = doubt or f"line {index + 1}: {cell!r}"
+        if votes.total() > 200 or (index > 2000 and not doubt and text.separator == ","):
             break
     if doubt and not votes:
         raise FileError(f"{doubt} could have decimals or thousands; give --decimal point or comma")
@@ -78,6 +76,7 @@ def _plain(cell: str) -> str:
     return cell.strip() if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
 
 
+@functools.lru_cache(maxsize=4096)  # names and labels repeat
 def parse_cell(cell: str, mark: str) -> tuple[float, int]:
     """Its value and its kind."""
     cell = _plain(cell)
