@@ -1,6 +1,7 @@
 """How streamd compiles its hot loops."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,12 @@ inline: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, forcei
 
 piece: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, no_cpython_wrapper=True, _nrt=False)
 """A function that only kernels call, and that makes no array, so it need not count references to any."""
+
+
+@inline
+def finite(x: float) -> bool:
+    """For kernels, in which `isfinite` is always true: it tests x - x, and reordering makes that 0."""
+    return abs(x) < math.inf
 
 
 class _Notice(event.Listener):

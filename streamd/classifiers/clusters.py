@@ -8,13 +8,16 @@ from streamd.part import Part
 
 
 class Clusters:
-    """A row is known if its features reconstruct it, which a flare, a cosmic ray or a fault does not allow.
+    """A row is known if its features are in the usual ranges and reconstruct it, as a flare's or a fault's do not.
 
+    Features that came without their spectrum are judged by the ranges alone.
     The part's table `centres` holds the features of each class's mean profile.
     """
 
     def __init__(self, part: Part) -> None:
         self._probabilities, self._worst_chi2 = Graph(part.graphs["probabilities"]), part.settings["worst_chi2"]
+        self._lowest, self._highest = part.tables["ranges"]
 
     def __call__(self, rows: Rows) -> Verdict:
-        return Verdict(self._probabilities(rows.features), np.asarray(rows.chi2 <= self._worst_chi2))
+        usual = ((self._lowest <= rows.features) & (rows.features <= self._highest)).all(axis=1)
+        return Verdict(self._probabilities(rows.features), usual & np.logical_not(rows.chi2 > self._worst_chi2))

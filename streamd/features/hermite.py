@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamd.jit import kernel
+from streamd.jit import finite, kernel
 from streamd.part import Part
 
 _RIDGE = 1e-7
@@ -80,7 +80,7 @@ def _encode(plan: _Plan, data: np.ndarray) -> np.ndarray:
     lines, orders = len(plan.edges) - 1, _orders(plan)
     features = np.full((len(data), 1 + 2 * lines + orders * lines * plan.channels), np.nan, np.float32)
     for row in range(len(data)):
-        if not np.isfinite(data[row].sum()):
+        if not finite(data[row].sum()):
             continue
         level = (data[row, 0] * plan.continuum).sum()
         features[row, 0], terms = level, features[row, 1 + 2 * lines :].reshape(orders, lines, plan.channels)

@@ -12,6 +12,7 @@ from streamd.physics.optics import Optics
 from streamd.physics.synthesis import ROWS, Tables, aligned_zeros, observe, tables_for
 
 _MOST_STEPS = 40
+_TOLERANCE = 3e-3  # of the cost
 _PINNED = 1e30
 
 
@@ -28,12 +29,12 @@ class Workspace(NamedTuple):
     extra: np.ndarray
     step: np.ndarray
     trial: np.ndarray
-    count: np.ndarray
+    other: np.ndarray
 
 
 @kernel
 def workspace_for(optics: Optics) -> Workspace:
-    spectra, square, line = aligned_zeros(3, optics.samples), np.zeros((2, ROWS, ROWS)), np.zeros((4, ROWS))
+    spectra, square, line = aligned_zeros(3, optics.samples), np.zeros((2, ROWS, ROWS)), np.zeros((5, ROWS))
     tables = tables_for(optics)
     return Workspace(
         spectra[0],
@@ -46,32 +47,31 @@ def workspace_for(optics: Optics) -> Workspace:
         line[1],
         line[2],
         line[3],
-        np.zeros(2),
+        line[4],
     )
 
 
 @piece
 def evaluate(optics: Optics, work: Workspace, state: np.ndarray, derivatives: int) -> float:
-    work.count[0] += 1
     observe(optics, state, work.tables, derivatives)
     return misfit(work.tables.seen, work.observed, work.weights, work.pull)
 
 
 @piece
-def descend(
-    optics: Optics, work: Workspace, state: np.ndarray, free: int, tolerance: float, tune: np.ndarray
-) -> tuple[float, bool]:
-    """Improve the first `free` entries of `state` until a step promises less than `tolerance` of the cost.
+def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int) -> tuple[float, float, bool]:
+    """Improve the first `free` entries of `state` until a step promises next to nothing.
 
-    Returns the cost, and whether that happened. `work.curvature` is left at that of the state or of the one before.
+    Returns the first cost, the last, and whether that happened. `work.curvature` is left at that of the state or of
+    the one before.
     """
-    cost, damping, moved = evaluate(optics, work, state, free), tune[0], True
+    first = cost = evaluate(optics, work, state, free)
+    damping, moved = 0.01, True
     for _ in range(_MOST_STEPS):
         if moved:
             gradient_of(work.tables.seen, work.pull, free, work.gradient)
             curvature_of(work.tables.seen, work.weights, free, work.curvature)
         promised = _propose(work, state, free, damping * cost)
-        last = not promised > tolerance * cost
+        last = not promised > _TOLERANCE * cost
         new_cost = evaluate(optics, work, work.trial, 0 if last else free)
         gain, moved = (cost - new_cost) / promised, new_cost < cost
         if moved:
@@ -79,9 +79,9 @@ def descend(
             for entry in range(free):
                 state[entry] = work.trial[entry]
         if last:
-            return cost, True
-        damping *= tune[1] if gain > 0.6 else 1 if gain > 0.25 else tune[2] if moved else tune[3]
-    return cost, False
+            return first, cost, True
+        damping *= 0.2 if gain > 0.6 else 1 if gain > 0.25 else 3 if moved else 10
+    return first, cost, False
 
 
 @piece

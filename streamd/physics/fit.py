@@ -1,4 +1,4 @@
-"""Least-squares inversion of many spectra: a descent from a good guess, and others where that one ends badly."""
+"""Least-squares inversion of many spectra."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from streamd.jit import kernel, piece
 from streamd.physics import atmosphere as at
-from streamd.physics.descent import Workspace, descend, evaluate, workspace_for
+from streamd.physics.descent import Workspace, evaluate, workspace_for
 from streamd.physics.instrument import Instrument
-from streamd.physics.normal import invert
 from streamd.physics.optics import Optics, optics_of
+from streamd.physics.search import search
 
 
 class Problem(NamedTuple):
@@ -24,7 +24,6 @@ class Problem(NamedTuple):
     used: np.ndarray
     emphasis: np.ndarray
     free: int
-    tune: np.ndarray
 
 
 class Solution(NamedTuple):
@@ -39,17 +38,13 @@ class Solution(NamedTuple):
     chi2: np.ndarray
     significance: np.ndarray
     converged: np.ndarray
-    count: np.ndarray
-
-
-TUNE = np.array([0.01, 0.2, 3, 10, 3e-3, 1e9, 0, 0])
 
 
 def problem_of(
     instrument: Instrument, with_profile: bool = False, weights: tuple[float, ...] = (1, 1, 1, 1), free: int = 9
 ) -> Problem:
     emphasis = np.maximum(np.float32(weights) / max(weights), 1e-6) ** 2
-    return Problem(optics_of(instrument, with_profile), instrument.layout.used.astype(np.float32), emphasis, free, TUNE)
+    return Problem(optics_of(instrument, with_profile), instrument.layout.used.astype(np.float32), emphasis, free)
 
 
 @kernel
@@ -59,34 +54,21 @@ def fit_rows(problem: Problem, data: np.ndarray, noise: np.ndarray, scale: np.nd
     A state's intensities are in units of the row's `scale`. A row whose scale is NaN is passed over.
     """
     n, free, values = len(data), problem.free, 4 * problem.used.sum()
-    work, other = workspace_for(problem.optics), np.empty((2, at.SIZE))
+    work = workspace_for(problem.optics)
     covariance, converged = np.zeros((n, at.SIZE, at.SIZE), np.float32), np.ones(n, np.bool_)
     chi2, significance = np.full(n, np.nan, np.float32), np.zeros(n, np.float32)
-    count = np.zeros(n)
     weighted = problem.emphasis.min() < 1
     for row in range(n):
         if not scale[row] > 0:
             continue
-        work.count[0] = 0
         lineless = _take(problem, work, data[row], noise[row], scale[row])
         if free:
-            cost, converged[row] = _search(problem, work, states[row], other, covariance[row], values)
+            cost, converged[row] = search(problem.optics, work, states[row], free, values, lineless, covariance[row])
         if weighted or not free:
             cost = evaluate(problem.optics, work, states[row], np.int64(0))
         chi2[row] = (_unweighted(problem, work) if weighted else cost) / values
         significance[row] = (lineless - cost) / cost * max(values - free, 1)
-        count[row] = work.count[0]
-    return Solution(covariance, chi2, significance, converged, count)
-
-
-@piece
-def _search(
-    problem: Problem, work: Workspace, state: np.ndarray, other: np.ndarray, covariance: np.ndarray, values: float
-) -> tuple[float, bool]:
-    optics, free, tune = problem.optics, problem.free, problem.tune
-    cost, converged = descend(optics, work, state, free, tune[4], tune)
-    _covariance(work, free, cost / max(values - free, 1), covariance)
-    return cost, converged
+    return Solution(covariance, chi2, significance, converged)
 
 
 @piece
@@ -120,12 +102,3 @@ def _unweighted(problem: Problem, work: Workspace) -> float:
             residual = work.observed[channel, j] - work.tables.seen[0, channel, j]
             cost += work.pull[channel, j] * residual / problem.emphasis[channel]
     return cost
-
-
-@piece
-def _covariance(work: Workspace, free: int, misfit: float, covariance: np.ndarray) -> None:
-    """The inverse of the curvature, inflated by any excess misfit. What the data leave open is held to a few strides."""
-    inflation = max(misfit, 1)
-    for entry in range(free):
-        work.extra[entry] = inflation / (4 * at.STRIDE[entry]) ** 2
-    invert(work.curvature, work.extra, free, work.factor, inflation, covariance)

@@ -1,8 +1,9 @@
 """The options of the products, which are the same in the library, on the command line and in the daemon."""
 
+from collections.abc import Sized
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from streamd.errors import SettingError, describe, unknown
 
@@ -27,6 +28,13 @@ class Options(BaseModel):
     bits: _Positive | None = None
     lossless: bool = False
     features_only: bool = False
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _four(cls, weights: Any) -> Any:
+        if isinstance(weights, Sized) and len(weights) != 4:
+            raise ValueError("give four weights, for I, Q, U and V")
+        return weights
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamd.jit import kernel
+from streamd.jit import finite, kernel
 from streamd.pipeline.flags import Flag
 
 LIMITS = {None: (-np.inf, np.inf), "any unit": (0.0, np.inf), "normalised": (0.2, 2.0)}
@@ -28,7 +28,7 @@ def screen(data: np.ndarray, darkest: float, brightest: float) -> np.ndarray:
             if values[row, i] != values[row, 0]:
                 varies = True
                 break
-        if not np.isfinite(total):
+        if not finite(total):
             flags[row] = _NOT_FINITE
         elif not varies or not darkest < light / samples < brightest:
             flags[row] = _NO_SIGNAL

@@ -32,7 +32,7 @@ class Population(Section):
     damping: tuple[_Damping, _Damping] = (0.03, 0.8)
     continuum: tuple[_Brightness, _Brightness] = (0.5, 1.2)
     depth: tuple[_Share, _Share] = (0.55, 0.92)
-    realistic: _Share = 0.6
+    realistic: _Share = 0.45
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

@@ -39,10 +39,11 @@ class Profiles:
 
 
 def draw(instrument: Instrument, population: Population, rng: np.random.Generator, n: int) -> Profiles:
-    """Plain profiles fill the population's ranges evenly and have photon noise alone; the others are Sun-like."""
+    """Plain profiles fill the population's ranges and have photon noise alone; the others are Sun-like."""
     realistic = rng.random(n) < population.realistic
     count, samples = int(realistic.sum()), instrument.layout.samples
-    states = at.to_state(population.at(rng.random((9, n))))
+    places = np.vstack([rng.random((3, n)), rng.beta(1.6, 1.6, (6, n))])  # any field, but extreme gas more rarely
+    states = at.to_state(population.at(places))
     clean = np.empty((n, 4, samples), np.float32)
     clean[~realistic] = spectra_of(optics_of(instrument), states[~realistic], samples)
     states[realistic] = _sunlike(population, rng, count)
@@ -51,7 +52,7 @@ def draw(instrument: Instrument, population: Population, rng: np.random.Generato
     noise = np.tile(np.float32(instrument.noise), (n, 1))
     noise[~realistic, 0] = min(instrument.noise)
     noise[realistic, :1] *= rng.uniform(0.65, 1.35, (count, 1))
-    noise[realistic, 1:] *= np.exp(rng.uniform(np.log(0.25), np.log(1.6), (count, 1)))
+    noise[realistic, 1:] *= np.exp(rng.uniform(np.log(0.75), np.log(1.6), (count, 1)))
     noise[realistic] *= np.sqrt(states[realistic, at.CONTINUUM, None])
     return Profiles(clean, noise[..., None], states, realistic)
 

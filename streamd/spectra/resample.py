@@ -6,32 +6,43 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamd.errors import InputError
+from streamd.jit import kernel
 
 _SAME = 0.02  # of a step: axes this close are one axis, as is a float32 copy of one near 6302 Å
-_REACH = 0.5  # of a step: how far the end samples stand for what lies beyond them
+_REACH = 1.0  # steps: how far the end samples stand for what lies beyond them
 _MOST_TAPS = 64
 
 
 @dataclass(frozen=True)
 class Resampler:
-    """Each new sample as a weighted sum of a few old ones. Both arrays are (taps, new samples)."""
+    """Each new sample as a weighted sum of a few old ones. Both arrays are (new samples, taps)."""
 
     sources: np.ndarray
     weights: np.ndarray
 
     def __call__(self, data: np.ndarray) -> np.ndarray:
         """(..., old samples) to float32 (..., new samples)."""
-        result = np.zeros((*data.shape[:-1], self.sources.shape[1]), np.float32)
-        with np.errstate(invalid="ignore", over="ignore"):
-            for source, weight in zip(self.sources, self.weights, strict=True):
-                result += data[..., source] * weight
-        return result
+        with np.errstate(over="ignore"):
+            rows = np.ascontiguousarray(data, np.float32).reshape(-1, data.shape[-1])
+        return _combine(rows, self.sources, self.weights).reshape(*data.shape[:-1], len(self.sources))
 
     def noise(self, sigma: np.ndarray) -> np.ndarray:
         """The standard deviation of the result, from that of independent old samples: (..., old samples or 1)."""
         squared = Resampler(self.sources % sigma.shape[-1], self.weights**2)
         scale = np.max(sigma, axis=-1, keepdims=True)  # squares of small units would underflow
         return scale * np.sqrt(squared((sigma / scale) ** 2))
+
+
+@kernel
+def _combine(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    result = np.empty((len(rows), len(sources)), np.float32)
+    for row in range(len(rows)):
+        for j in range(len(sources)):
+            total = np.float32(0)
+            for k in range(sources.shape[1]):
+                total += weights[j, k] * rows[row, sources[j, k]]
+            result[row, j] = total
+    return result
 
 
 def resampler(old: np.ndarray, new: np.ndarray) -> Resampler | None:
@@ -55,7 +66,7 @@ def _resampler(old_bytes: bytes, new_bytes: bytes) -> Resampler | None:
             " train one for this range"
         )
     sources, weights = _taps(old, np.clip(new, old[0], old[-1]))
-    return Resampler(order[sources], weights.astype(np.float32))
+    return Resampler(order[sources.T].astype(np.uint32, "C"), weights.T.astype(np.float32, "C"))
 
 
 def _taps(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,7 +31,17 @@ def train_clusters(extractor: Extractor, examples: Examples, chi2: np.ndarray, c
         "worst_chi2": float(_MARGIN * np.quantile(chi2, _ORDINARY)),
     }
     graphs = {"probabilities": export(probabilities, features[:64])}
-    return Part("clusters", settings, graphs, {"centres": extractor.encode(means)})
+    tables = {"centres": extractor.encode(means), "ranges": _ranges(features, examples.layout.scale_free)}
+    return Part("clusters", settings, graphs, tables)
+
+
+def _ranges(features: np.ndarray, scale_free: bool) -> np.ndarray:
+    """(2, features): the range of each, widened by half on either side. A brightness may be anything."""
+    ranges = np.quantile(features, [0.001, 0.999], axis=0)
+    ranges += np.ptp(ranges, axis=0) * [[-0.5], [0.5]]
+    if scale_free:
+        ranges[:, 0] = 0, np.inf
+    return ranges.astype(np.float32)
 
 
 def _metric(features: np.ndarray, spectra: np.ndarray, scale_free: bool) -> np.ndarray:

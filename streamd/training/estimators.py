@@ -14,6 +14,7 @@ from streamd.physics import atmosphere as at
 from streamd.physics.estimators import CODE
 from streamd.progress import Progress
 from streamd.training import layers
+from streamd.training.kernels import gaussian_kernel, standardiser
 from streamd.training.onnx_export import Array, export
 from streamd.training.rounds import Columns, Schedule, Weights, minimise
 
@@ -26,12 +27,6 @@ _CELL = 128  # entries of a table that belong to one cell
 _ONE_SIGMA = 0.6827
 
 
-def _standardiser(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the gain that gives unit variance."""
-    spread = features.std(axis=0)
-    return features.mean(axis=0), 1 / np.maximum(spread, 1e-4 * spread.max())
-
-
 def _regress(
     penalty: Callable[[Array, Array], Array],
     fresh: Callable[[], Pairs],
@@ -42,7 +37,7 @@ def _regress(
 ) -> Part:
     """A residual network that minimises the mean `penalty(outputs, targets)`."""
     held_out = features, targets = fresh()
-    (mean, gain), centre, spread = _standardiser(features), targets.mean(axis=0), targets.std(axis=0) + np.float32(1e-3)
+    (mean, gain), centre, spread = standardiser(features), targets.mean(axis=0), targets.std(axis=0) + np.float32(1e-3)
 
     def network(weights: Weights, x: Array) -> Array:
         return layers.residual(weights, (x - mean) * gain) * spread + centre
@@ -77,7 +72,7 @@ def train_error_bars(fresh: Callable[[], Pairs], rounds: int, progress: Progress
 def train_table(pairs: Pairs) -> Part:
     """See `streamd.physics.estimators.Table`. A cell holds twice its share of entries, so that cells overlap."""
     features, codes = pairs
-    mean, gain = _standardiser(features)
+    mean, gain = standardiser(features)
     x = (features - mean) * gain
     centres = MiniBatchKMeans(len(x) // _CELL, n_init=1, random_state=0).fit(x).cluster_centers_
     slopes, places, offsets = [], [], []
@@ -97,7 +92,7 @@ def train_table(pairs: Pairs) -> Part:
 def train_svm(pairs: Pairs, progress: Progress) -> Part:
     """Support-vector regression with a Gaussian kernel, one machine for each entry of the code."""
     features, codes = pairs
-    mean, gain = _standardiser(features)
+    mean, gain = standardiser(features)
     x, gamma = (features - mean) * gain, 0.35 / len(mean)
     centre, spread = codes.mean(axis=0), codes.std(axis=0) + 1e-6
     weights, offset = np.zeros((len(x), CODE), np.float32), centre.copy()
@@ -113,9 +108,7 @@ def train_svm(pairs: Pairs, progress: Progress) -> Part:
     vectors, weights = x[support], weights[support]
 
     def predict(features: Array) -> Array:
-        xp, z = features.__array_namespace__(), (features - mean) * gain
-        squares = xp.sum(z * z, axis=1, keepdims=True) * gamma
-        return xp.exp(z @ (2 * gamma * vectors.T) - gamma * (vectors**2).sum(axis=1) - squares) @ weights + offset
+        return gaussian_kernel((features - mean) * gain, vectors, gamma) @ weights + offset
 
     return Part("graph", graphs={"estimator": export(predict, features[:64])})
 

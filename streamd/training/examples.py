@@ -20,3 +20,8 @@ class Examples:
     data: np.ndarray
     noise: np.ndarray
     clean: np.ndarray | None = None
+
+    def only(self, rows: np.ndarray) -> "Examples":
+        return Examples(
+            self.layout, self.data[rows], self.noise[rows], None if self.clean is None else self.clean[rows]
+        )

@@ -1,6 +1,7 @@
 """What the linear extractors share."""
 
 import numpy as np
+from scipy.linalg import eigh
 
 from streamd.part import Part
 from streamd.spectra.layout import Layout
@@ -23,8 +24,8 @@ def linear_extractor(
     """
 
     def encode(x: Array, scale: Array | None) -> Array:
-        features = divided(x.__array_namespace__().reshape(x, (-1, len(analysis))) @ analysis, scale)
-        return features if mean is None else features - mean @ analysis
+        rows = divided(x.__array_namespace__().reshape(x, (-1, len(analysis))), scale)
+        return (rows if mean is None else rows - mean) @ analysis
 
     def decode(features: Array) -> Array:
         return features @ synthesis if mean is None else features @ synthesis + mean
@@ -34,7 +35,7 @@ def linear_extractor(
 
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` orthonormal directions that hold most of the rows' power, as (width, count)."""
-    rows = rows.astype(np.float64)
-    if len(rows) < rows.shape[1]:
+    rows, width = rows.astype(np.float64), rows.shape[1]
+    if len(rows) < width:
         return np.linalg.qr(rows.T @ principal_axes(rows.T, count))[0]
-    return np.linalg.eigh(rows.T @ rows)[1][:, ::-1][:, :count]
+    return eigh(rows.T @ rows, subset_by_index=(max(width - count, 0), width - 1))[1][:, ::-1]

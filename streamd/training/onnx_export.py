@@ -43,6 +43,13 @@ class _Recorder:
         self.constants.append(numpy_helper.from_array(value if whole else np.asarray(value, np.float32), name))
         return name
 
+    def include(self, model: bytes, x: "Tensor") -> "Tensor":
+        """Apply a graph that `export` made."""
+        inner = onnx.compose.add_prefix_graph(onnx.load_from_string(model).graph, f"part_{len(self.nodes)}/")
+        self.nodes += [helper.make_node("Identity", [x.name], [inner.input[0].name]), *inner.node]
+        self.constants += inner.initializer
+        return Tensor(self, inner.output[0].name)
+
     def tanh(self, x: "Tensor") -> "Tensor":
         return self.op("Tanh", x)
 
@@ -107,6 +114,11 @@ class Tensor:
 def softmax(x: Array) -> Array:
     """Along the last axis, of a numpy array or a Tensor."""
     return x.graph.op("Softmax", x) if isinstance(x, Tensor) else special.softmax(x, axis=-1)
+
+
+def applied(model: bytes, x: Array) -> Array:
+    """An exported graph, on a numpy array or as a piece of another graph."""
+    return x.graph.include(model, x) if isinstance(x, Tensor) else Graph(model)(x)
 
 
 def export(function: Callable[[Array], Array], example: Array) -> bytes:

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-_MOMENTUM, _MEMORY = 0.95, 0.99
-_REFRESH = 25  # steps between eigendecompositions
+_MOMENTUM, _MEMORY = 0.95, 0.98
+_REFRESH = 12  # steps between eigendecompositions
 
 
 class _State(NamedTuple):

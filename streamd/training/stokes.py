@@ -37,6 +37,10 @@ def simulated_examples(recipe_name: str, n: int, seed: int) -> Examples:
     return simulate(shipped_recipe(recipe_name), np.random.default_rng(seed), n)
 
 
+def with_realism(recipe: Recipe, share: float) -> Recipe:
+    return recipe.model_copy(update={"atmospheres": recipe.atmospheres.model_copy(update={"realistic": share})})
+
+
 def train_recipe(given: dict[str, Any], progress: Progress = silent) -> Bundle:
     recipe = parse_recipe(given)
     return complete(recipe, fit_extractor(recipe, progress), progress)
@@ -51,7 +55,7 @@ def fit_extractor(recipe: Recipe, progress: Progress) -> Part:
         wanted.features,
         progress,
         aann.Shape(wanted.encoder, wanted.decoder, tanh=wanted.activation == "tanh"),
-        Schedule(wanted.rounds, wanted.steps, patience=wanted.patience),
+        Schedule(wanted.rounds, wanted.steps, wanted.batch, wanted.rate, wanted.patience),
         fresh=lambda: simulate(recipe, rng, wanted.profiles),
     )
 
@@ -59,7 +63,9 @@ def fit_extractor(recipe: Recipe, progress: Progress) -> Part:
 def complete(recipe: Recipe, extractor: Part, progress: Progress) -> Bundle:
     """A whole bundle around a trained extractor."""
     rng = np.random.default_rng([recipe.seed, 1])
-    bundle = around_extractor(recipe.name, extractor, simulate(recipe, rng, _SAMPLE), recipe.classes)
+    examples = simulate(recipe, rng, _SAMPLE)
+    typical = simulate(with_realism(recipe, 1), rng, _SAMPLE) if recipe.atmospheres.realistic else examples
+    bundle = around_extractor(recipe.name, extractor, examples, typical, recipe.classes)
     field = train_field(recipe, extractor.build(EXTRACTORS), rng, progress)
     bundle = replace(bundle, parts={**bundle.parts, "field": field}, recipe=recipe.model_dump(mode="json"))
     errors = field_errors(Model(pack(bundle)), recipe, ("fit", "network"))
@@ -70,7 +76,7 @@ def complete(recipe: Recipe, extractor: Part, progress: Progress) -> Bundle:
 def field_errors(model: Model, recipe: Recipe, methods: tuple[str, ...]) -> dict[str, dict[str, float]]:
     """For each method, the median error of each parameter on new, plain profiles."""
     rng = np.random.default_rng([recipe.seed, 2])
-    profiles = draw(recipe.instrument, recipe.atmospheres.model_copy(update={"realistic": 0}), rng, 1000)
+    profiles = draw(recipe.instrument, with_realism(recipe, 0).atmospheres, rng, 1000)
     data, errors = profiles.observed(rng), {}
     for method in methods:
         found = model.process(data, ["field"], noise=profiles.noise, method=method)["field"]

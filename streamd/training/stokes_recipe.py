@@ -17,14 +17,16 @@ _Rounds = Annotated[int, Field(ge=1, le=10_000)]
 class Extractor(Section):
     kind: Literal["aann", "pca", "hermite"] = "aann"
     features: Annotated[int, Field(ge=2, le=512)] = 20
-    encoder: _Layers = (128, 128)
-    decoder: _Layers = (192, 192, 192)
+    encoder: _Layers = (96, 96, 96)
+    decoder: _Layers = (128, 128, 128, 128)
     activation: Literal["silu", "tanh"] = "silu"
     normalised: bool = False
     rounds: _Rounds = 30
     profiles: Annotated[int, Field(ge=500, le=1_000_000)] = 16_000
     held_out: Annotated[int, Field(ge=100, le=100_000)] = 2000
     steps: Annotated[int, Field(ge=1, le=100_000)] = 100
+    batch: Annotated[int, Field(ge=16, le=16_384)] = 512
+    rate: Annotated[float, Field(gt=0, le=0.1)] = 0.01
     patience: _Rounds = 4
 
     @model_validator(mode="after")

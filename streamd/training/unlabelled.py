@@ -21,7 +21,6 @@ from streamd.training.examples import Examples
 from streamd.training.extractors import train_extractor
 
 _FEWEST, _MOST = 10, 100_000  # rows; of more, a random choice is used
-_CLASSES = 8
 
 
 def train(
@@ -36,14 +35,14 @@ def train(
     if base is None:
         examples = examples_of(frame)
         part = train_extractor(extractor or "aann", examples, size or default_size(examples), progress)
-        return replace(around_extractor(name, part, examples, _CLASSES), recipe={"extractor": part.kind})
+        return replace(around_extractor(name, part, examples, examples), recipe={"extractor": part.kind})
     parts = base.bundle.parts
     if extractor or size:
         raise SettingError("an adapted model keeps its kind and number of features; drop --extractor and --features")
     if "extractor" not in parts or "decoder" not in parts["extractor"].graphs or "preprocessing" in parts:
         raise SettingError(f"{base.bundle.name} cannot be adapted: that takes an aann or pca model of raw spectra")
     examples = examples_of(frame, base.layout)
-    adapted = around_extractor(name, adapt(parts["extractor"], examples, progress), examples, _CLASSES)
+    adapted = around_extractor(name, adapt(parts["extractor"], examples), examples, examples)
     return replace(adapted, parts={**parts, **adapted.parts}, recipe={"from": base.id})
 
 
@@ -81,12 +80,12 @@ def reconstruction_chi2(extractor: Part, examples: Examples) -> np.ndarray:
     return model.process(examples.data, ["reconstruction"], noise=examples.noise)["reconstruction"]["chi2"]
 
 
-def around_extractor(name: str, extractor: Part, examples: Examples, classes: int) -> Bundle:
-    """A bundle with the extractor and all that follows from it and the examples: classes, and a codec."""
-    chi2, runner = reconstruction_chi2(extractor, examples), extractor.build(EXTRACTORS)
+def around_extractor(name: str, extractor: Part, examples: Examples, typical: Examples, classes: int = 8) -> Bundle:
+    """A bundle with the extractor and a codec for the examples, and classes of the `typical` ones."""
+    chi2, runner = reconstruction_chi2(extractor, typical), extractor.build(EXTRACTORS)
     parts = {
         "extractor": extractor,
-        "classifier": train_clusters(runner, examples, chi2, classes),
+        "classifier": train_clusters(runner, typical, chi2, classes),
         "codec": train_codec(examples),
     }
     quality = {"features": runner.size, "median_chi2": float(np.median(chi2)), "mean_chi2": float(chi2.mean())}

@@ -34,7 +34,7 @@ class Field:
     def __call__(self, batch: Batch, options: Options) -> Arrays:
         if options.instrument_profile and self.instrument.profile is None:
             raise SettingError("instrument_profile is on, but this model's recipe gives no [instrument.profile]")
-        values, flags = np.empty((len(_NAMES), len(batch)), np.float32), batch.flags.copy()
+        values, flags = np.empty((len(_NAMES), len(batch)), np.float32), np.empty(len(batch), np.uint8)
 
         def work(rows: slice) -> None:
             self._invert(batch[rows], options, values[:, rows], flags[rows])
@@ -53,8 +53,8 @@ class Field:
         return self._part.parts[name].build(ESTIMATORS)
 
     def _invert(self, batch: Batch, options: Options, values: np.ndarray, flags: np.ndarray) -> None:
-        """Fill `values`, (names, n), and add to `flags`."""
-        fitting, features = options.method == "fit", batch.features
+        """Fill `values`, (names, n), and `flags`."""
+        fitting, features, flags[:] = options.method == "fit", batch.features, batch.flags
         if self._scale_free:
             scale, features = features[:, 0].copy(), features[:, 1:]
         else:
