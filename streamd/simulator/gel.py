@@ -29,7 +29,7 @@ def photograph(wells: Sequence[Cultivar | None], seed: int = 0, *, tilt: float =
     span = pitch * (len(wells) + 1)
     margin = rng.uniform(0, 0.12) + abs(np.radians(tilt))
     height, width = round(length + margin * span), round(span + margin * length)
-    y, x = np.mgrid[:height, :width].astype(np.float32) - np.float32([height - 1, width - 1])[:, None, None] / 2
+    y, x = np.mgrid[:height, :width] - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
     turn = np.exp(1j * np.radians(tilt)) * (x + 1j * y)
     across, run = turn.real / pitch, turn.imag / length  # in pitches and in gel lengths, from the middle
     on_gel = (np.abs(across) < span / pitch / 2) & (np.abs(run) < 0.5)

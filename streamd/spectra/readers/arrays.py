@@ -92,7 +92,8 @@ def _choose_keys(keys: list[str], part: str, options: ReadOptions) -> dict[str, 
 
 def _member(path: Path, archive: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
     """A large array that is stored uncompressed, as `np.savez` stores it, is mapped and not loaded."""
-    info = archive.zip.infolist()[archive.files.index(key)]
+    with zipfile.ZipFile(path) as listing:
+        info = listing.infolist()[archive.files.index(key)]
     if info.compress_type != zipfile.ZIP_STORED or info.file_size < _MAPPED_BYTES:
         return np.asarray(archive[key])
     with path.open("rb") as file:
@@ -101,7 +102,9 @@ def _member(path: Path, archive: np.lib.npyio.NpzFile, key: str) -> np.ndarray:
         if np.lib.format.read_magic(file) != (1, 0):
             return archive[key]
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
-        return archive[key] if dtype.hasobject else np.memmap(path, dtype, "r", file.tell(), shape, "CF"[fortran])
+        if dtype.hasobject:
+            return archive[key]
+        return np.memmap(path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
 
 
 def _spectra(arrays: dict[str, np.ndarray], scan: str, axes: str | None, meta: dict[str, str]) -> Iterator[Frame]:
@@ -114,22 +117,9 @@ def _spectra(arrays: dict[str, np.ndarray], scan: str, axes: str | None, meta: d
     axes = axes or cube.find_axes(data.shape, None if axis is None else len(axis))
     arranged = cube.arrange(data, axes)
     axis = cube.check_axis(axis, arranged)
-    if noise is not None:
-        noise = cube.arrange(_broadcast_noise(noise, data.shape), axes)
+    noise = None if noise is None else cube.arrange_noise(noise, data.shape, axes)
     columns = {role: cube.per_row(role, arrays[role], arranged) for role in _PER_ROW if role in arrays}
     for index, rows, place in cube.pieces(arranged, scan):
-        sigma = None if noise is None else _compact(cube.as_rows(noise[index]))
+        sigma = None if noise is None else cube.compact(noise[index])
         texts = {role: values[index] for role, values in columns.items()}
         yield Frame(rows, axis, sigma, meta=meta | place, **texts)  # type: ignore[arg-type]
-
-
-def _broadcast_noise(noise: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    try:
-        return np.broadcast_to(noise.astype(np.float32), shape)
-    except ValueError as error:
-        raise FileError(f"noise of shape {noise.shape} does not broadcast against the spectra's {shape}") from error
-
-
-def _compact(values: np.ndarray) -> np.ndarray:
-    """Undoes broadcasting."""
-    return np.array(values[tuple(slice(None if stride else 1) for stride in values.strides)])

@@ -66,6 +66,20 @@ def arrange(array: np.ndarray, axes: str) -> np.ndarray:
     return view[(..., *[None] * len(absent))].transpose([(present + absent).index(letter) for letter in _ORDER])
 
 
+def arrange_noise(noise: np.ndarray, shape: tuple[int, ...], axes: str) -> np.ndarray:
+    """The same for the noise of spectra of this shape."""
+    try:
+        return arrange(np.broadcast_to(noise if noise.dtype.kind in "iuf" else noise.astype(float), shape), axes)
+    except ValueError as error:
+        raise FileError(f"noise of shape {noise.shape} does not broadcast against the spectra's {shape}") from error
+
+
+def compact(noise: np.ndarray) -> np.ndarray:
+    """A Frame's part of the arranged noise, with the broadcasting undone."""
+    rows = as_rows(noise)
+    return np.array(rows[tuple(slice(None if stride else 1) for stride in rows.strides)], np.float32)
+
+
 def check_spectra(array: np.ndarray) -> None:
     if array.dtype.kind not in "iuf" or array.ndim == 0 or array.size == 0:
         raise FileError(f"spectra must be an array of real numbers, but this is {array.dtype} of shape {array.shape}")

@@ -74,14 +74,22 @@ def _cube_frames(hdus: fits.HDUList, hdu: Any, scan: str, given: str | None) -> 
         coordinates, text = Coordinates(hdus, header), _header_text(hdu)
         axis, stokes, places = coordinates.wavelengths(), coordinates.stokes_order(), coordinates.places()
         date = header.get("DATE-OBS", header.get("DATE_OBS"))
+        noise = _scaled(hdus["NOISE"].data, hdus["NOISE"].header) if _has_noise(hdus, hdu) else None
     axes = given or cube.find_axes(stored.shape, None if axis is None else len(axis), coordinates.axes)
     arranged = cube.arrange(stored, axes)
     axis = cube.check_axis(axis, arranged)
     if any(axes.find(kind) != coordinates.axes.find(kind) for kind in "xys" if kind in coordinates.axes):
         stokes, places = slice(None), None  # the user has overruled the header
-    for (_, slit, _), rows, place in cube.pieces(arranged, scan):
-        meta = place | (places[slit] if places else {}) | ({"date": str(date)} if date else {})
-        yield Frame(_scaled(rows[:, stokes], header), axis, meta=meta, header=text)
+    noise = None if noise is None else cube.arrange_noise(noise, stored.shape, axes)
+    for index, rows, place in cube.pieces(arranged, scan):
+        meta = place | (places[index[1]] if places else {}) | ({"date": str(date)} if date else {})
+        sigma = None if noise is None else cube.compact(noise[index][:, stokes])
+        yield Frame(_scaled(rows[:, stokes], header), axis, sigma, meta=meta, header=text)
+
+
+def _has_noise(hdus: fits.HDUList, hdu: Any) -> bool:
+    """In an image of that name, as `streamd decompress` writes it."""
+    return "NOISE" in hdus and hdu.name != "NOISE" and hdus["NOISE"].is_image and hdus["NOISE"].data is not None
 
 
 def _scaled(stored: np.ndarray, header: fits.Header) -> np.ndarray:

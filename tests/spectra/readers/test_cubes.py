@@ -145,6 +145,13 @@ def test_noise_names_and_labels_follow_their_rows(tmp_path, monkeypatch):
     assert ("".join(frame.labels), "".join(frame.names)) == ("12123", "abcde")
 
 
+def test_noise_from_an_hdu_follows_the_order_of_the_axes(tmp_path):
+    noise = 1 + np.abs(CUBE[..., :1])
+    hdus = [fits.PrimaryHDU(stored("swyx"), header("swyx")), fits.ImageHDU(stored("swyx", noise), name="NOISE")]
+    fits.HDUList(hdus).writeto(tmp_path / "cube.fits")
+    np.testing.assert_array_equal([frame.noise for frame in streamd.read(tmp_path / "cube.fits")], noise)
+
+
 def test_training_leaves_the_test_part_alone(tmp_path):
     np.savez(tmp_path / "a.npz", x_train=CUBE[0, :, 0], y_train=list("aabbc"), x_test=CUBE[1, :2, 0], y_test=list("ba"))
     assert "".join(read_together(tmp_path / "a.npz").labels) == "aabbc"

@@ -32,7 +32,7 @@ def test_a_folder_is_read_in_natural_order_without_its_clutter(tmp_path, caplog)
 
 
 def test_a_folder_may_hold_the_maps_that_were_made_from_it(streamd_command, tmp_path):
-    np.save(tmp_path / "scan.npy", [exposure.frame.data for exposure in scan(slits=2, height=4)])
+    np.save(tmp_path / "scan.npy", [exposure.frame.data for exposure in scan(slits=2, height=5)])
     outputs = [f"--out=map.{suffix}" for suffix in ("fits", "npz", "csv")]
     streamd_command("run", ".", "--products=features", *outputs, cwd=tmp_path)
     assert files(tmp_path) == [tmp_path / "scan.npy"]

@@ -60,4 +60,5 @@ def _photograph(image: Image.Image) -> Photograph:
         return Photograph(pixels, 65535 if image.mode.startswith("I;16") else float(np.abs(pixels).max()) or 1)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return Photograph(np.atleast_3d(image if image.mode in ("L", "RGB") else image.convert("RGB")), 255)
+    pixels = np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+    return Photograph(np.atleast_3d(pixels), 255)

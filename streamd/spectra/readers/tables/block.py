@@ -69,7 +69,7 @@ def find_block(grid: Grid) -> Block:
     likely = (counts > 0) & (3 * counts >= texts.sum(axis=1))
     likely[: np.argmax(likely) + (likely.sum() > 1)] = False  # the first may be headings
     is_numeric = numbers[likely].sum(axis=0) > texts[likely].sum(axis=0)
-    opening = [role(cell) for cell in grid.row(max(0, int(np.argmax(likely)) - 1))]
+    opening = [str(role(cell)) for cell in grid.row(max(0, int(np.argmax(likely)) - 1))]
     is_numeric &= ~((grid.kinds == ODD).any(axis=0) & np.isin(opening, ("names", "labels", "groups")))
     rows = _trim(grid, is_numeric, *_longest_run(grid, is_numeric))
     above = [grid.row(i) for i in range(max(0, rows.start - _MOST_HEADINGS), rows.start)]
@@ -96,7 +96,7 @@ def _longest_run(grid: Grid, is_numeric: np.ndarray) -> tuple[int, int]:
     width = counts[start:stop].max()
     data = np.flatnonzero(clean & (2 * counts > width))
     data = data[int(data[0] < start and _is_heading(grid, is_numeric, data[0], start)) :]
-    for row in np.flatnonzero(~clean):
+    for row in np.flatnonzero(~clean).tolist():
         if data[0] < row < data[-1] or (
             row in (start - 1, stop) and _is_spoilt(grid, row, faults[row], counts[row], width)
         ):

@@ -94,7 +94,7 @@ def _parse_regular(lines: list[str], text: Text, mark: str) -> _Parsed:
         found.append(kind)
         return value
 
-    converters = {column: functools.partial(convert, found) for column, found in kinds_of.items()}
+    converters: dict = {column: functools.partial(convert, found) for column, found in kinds_of.items()}
     delimiter = text.separator.strip(" ") or None
     values = np.loadtxt(lines, delimiter=delimiter, converters=converters, comments=None, quotechar='"', ndmin=2)
     if len(values) != len(lines) or values.shape[1] != len(last):

@@ -33,7 +33,7 @@ class Traces:
         axes = [None if stretch else self.axes[i if ok else longest] for i, ok in enumerate(usable)]
         texts = self.texts | {"names": self._names(stem)}
         frames = []
-        for _, run in groupby(range(len(rows)), lambda i: len(rows[i]) if axes[i] is None else np.ravel(axes[i]).data):
+        for _, run in groupby(range(len(rows)), lambda i: _placing(rows[i], axes[i])):
             members = list(run)
             described = {name: values[members] for name, values in texts.items()}
             frames.append(Frame(np.array([rows[i] for i in members]), axes[members[0]], **described))  # type: ignore[arg-type]
@@ -48,3 +48,8 @@ class Traces:
         if len(names) == 1:
             return np.array([stem if not names[0] or role(names[0]) else names[0]])
         return np.array([name or f"{stem}:{number}" for number, name in enumerate(names, 1)])
+
+
+def _placing(row: np.ndarray, axis: np.ndarray | None) -> int | bytes:
+    """Equal for traces that can share a Frame as they are."""
+    return len(row) if axis is None else axis.tobytes()
