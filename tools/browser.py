@@ -8,6 +8,9 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
+MARGINS = 48, 8, 3, 34
+"""Around a map's data, as in panel.js: left, right, top and bottom."""
+
 _OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -32,6 +35,6 @@ def chromium() -> Iterator[Browser]:
 def click_map(page: Page, across: float, up: float, name: str = "strength") -> None:
     """Click a map at these shares of its width and height."""
     canvas = page.locator(f"#map-{name} canvas")
-    size, (left, right, top, bottom) = canvas.bounding_box(), (44, 8, 3, 34)  # the margins of panel.js
+    size, (left, right, top, bottom) = canvas.bounding_box(), MARGINS
     x, y = left + across * (size["width"] - left - right), top + (1 - up) * (size["height"] - top - bottom)
     canvas.click(position={"x": x, "y": y})

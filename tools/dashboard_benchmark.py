@@ -62,30 +62,35 @@ def open_page(browser: Browser, daemon: Daemon, shows: str = "slits") -> Page:
     return page
 
 
-def rates(daemon: Daemon, turn: Callable[[], None], seconds: float) -> tuple[float, float]:
-    """Spectra a second, and a CPU-second of the daemon's, after a second in which to settle."""
-    for length in (1, seconds):
-        start, cpu, frames = time.perf_counter(), daemon.metric("process_cpu_seconds_total"), 0
-        while time.perf_counter() < start + length:
+def rates(daemon: Daemon, browser: Browser, turn: Callable[[], None], seconds: float) -> tuple[float, float, float]:
+    """Spectra a second, spectra a CPU-second of the daemon, and the browsers' cores, after two seconds to settle."""
+    session = browser.new_browser_cdp_session()
+
+    def clocks() -> np.ndarray:
+        browsers = sum(process["cpuTime"] for process in session.send("SystemInfo.getProcessInfo")["processInfo"])
+        return np.array([time.perf_counter(), daemon.metric("process_cpu_seconds_total"), browsers])
+
+    for length in (2, seconds):
+        start, spectra = clocks(), 0
+        while time.perf_counter() < start[0] + length:
             turn()
-            frames += 1
-    return frames * ROWS / (time.perf_counter() - start), frames * ROWS / (
-        daemon.metric("process_cpu_seconds_total") - cpu
-    )
+            spectra += ROWS
+    wall, cpu, browsers = clocks() - start
+    return spectra / wall, spectra / cpu, browsers / wall
 
 
 def five_browsers(browser: Browser, rounds: int, seconds: float) -> None:
     alone, watched = [], []
     with busy_daemon() as (daemon, turn):
         for _ in range(rounds):
-            alone.append(rates(daemon, turn, seconds))
+            alone.append(rates(daemon, browser, turn, seconds))
             pages = [open_page(browser, daemon) for _ in range(5)]
-            watched.append(rates(daemon, turn, seconds))
+            watched.append(rates(daemon, browser, turn, seconds))
             for page in pages:
                 page.close()
     before, after = np.median(alone, axis=0), np.median(watched, axis=0)
-    rows = [("none", *before), ("five", *after), ("change, %", *(100 * (after / before - 1)))]
-    print_table(["browsers", "spectra a second", "spectra a CPU-second of the daemon"], rows)
+    rows = [("none", *before[:2], None), ("five", *after), ("change, %", *(100 * (after[:2] / before[:2] - 1)), None)]
+    print_table(["browsers", "spectra a second", "a CPU-second of the daemon", "browsers' cores"], rows)
 
 
 def large_map(browser: Browser) -> None:

@@ -1,4 +1,4 @@
-"""Times `streamd run` on a simulated scan of level-1 files, in each format, beside a bare loop over `read` and `process`.
+"""Times `streamd run` on a simulated scan of level-1 files, beside a bare loop over `read` and `process`.
 
 python -m tools.run_benchmark [--slits 1000] [--rows 1024] [--method fit] [--formats fits npz png csv]
 

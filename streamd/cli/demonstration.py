@@ -31,16 +31,15 @@ _TALLEST_BAR_GAUSS = 3000
 
 def demonstrate(name: str, addresses: dict[str, Any], rate: float | None, seconds: float) -> None:
     """Run for `seconds`, or until interrupted. `addresses` has `input`, `output` and `http`."""
-    logs.configure("warning", "text")
     model, stop = load(name), threading.Event()
     simulator = _simulator_for(model)
+    logs.configure("warning", "text")
     with ExitStack() as opened:
         publisher = opened.enter_context(Publisher(addresses["input"], stream=simulator))
         given = addresses | {"input": publisher.address}
-        service = opened.enter_context(Service(load_settings(model=name, products=list(model.products), **given)))
-        subscriber = opened.enter_context(
-            Subscriber(service.output, ["field" if "field" in model.products else "classes"])
-        )
+        service = opened.enter_context(Service(load_settings(model=name, **given)))
+        product = "field" if "field" in model.products else "classes"
+        subscriber = opened.enter_context(Subscriber(service.output, [product]))
         threads = opened.enter_context(ThreadPoolExecutor(2))
         opened.callback(service.stop)
         opened.callback(stop.set)

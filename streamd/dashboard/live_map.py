@@ -17,7 +17,7 @@ T = TypeVar("T")
 SCROLL = 512
 """The width of a map whose frames have no slit index, or come from a slit that stands still."""
 MAX_SIDE, MAX_PIXELS = 16_384, 1 << 25
-"""What a browser's canvas can hold."""
+"""What a browser is asked to hold, at 24 bytes a pixel."""
 
 _OVERHEAD = 1024  # bytes of Python objects around an array
 _BATCH_BYTES = 1 << 20

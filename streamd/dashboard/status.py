@@ -12,6 +12,7 @@ from prometheus_client.samples import Sample
 from streamd.dashboard.board import Board, Feed
 
 _FRESH_SECONDS = 0.4
+_IDLE_PAUSE, _BUSY_PAUSE = 0.5, 2.5
 _QUIET_SECONDS = 5.0
 _LATENCY = "streamd_frame_latency_seconds"
 
@@ -23,13 +24,18 @@ class Status:
         self._board, self._registry, self._run = board, registry, secrets.token_hex(6)
         self._snapshot: dict[str, Any] = {}
         self._samples: defaultdict[str, list[Sample]] = defaultdict(list)
-        self._taken = -math.inf
+        self._taken, self._cpu = -math.inf, 0.0
         self._latencies: deque[Counter[float]] = deque([Counter()], maxlen=20)
 
     def snapshot(self) -> dict[str, Any]:
-        """`run` changes when the daemon restarts. The counts of frames and the latency cover all streams."""
-        if time.monotonic() - self._taken > _FRESH_SECONDS:
-            self._snapshot, self._taken = self._take(), time.monotonic()
+        """`run` changes when the daemon restarts. The counts of frames and the latency cover all streams.
+
+        `pause` is the seconds that a browser should wait before it asks again: the busier we are, the longer.
+        """
+        now, cpu = time.monotonic(), time.process_time()
+        if now - self._taken > _FRESH_SECONDS:
+            pause = max(_BUSY_PAUSE * min((cpu - self._cpu) / (now - self._taken), 1), _IDLE_PAUSE)
+            self._snapshot, self._taken, self._cpu = self._take() | {"pause": pause}, now, cpu
         return self._snapshot
 
     def classes(self, stream: str) -> dict[str, Any]:

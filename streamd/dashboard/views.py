@@ -48,9 +48,9 @@ _SCALES: WeakKeyDictionary[LiveMap, _Scales] = WeakKeyDictionary()
 
 
 def _scales(live: LiveMap, columns: dict[int, Column]) -> dict[str, Any]:
-    """Colour limits, coordinates and the velocity's zero: from a sample of columns, and anew when 3% more have come."""
+    """Colour limits, coordinates and the velocity's zero: from a sample of columns, and anew when 6% more have come."""
     known, revision = _SCALES.get(live), max(column.revision for column in columns.values())
-    if known is None or revision - known.revision > len(columns) // 32:
+    if known is None or revision - known.revision > len(columns) // 16:
         sample, height = sorted(columns)[:: len(columns) // _SAMPLED_COLUMNS + 1], live.height
         sheet = Sheet({i: live.piece(columns[number], height) for i, number in enumerate(sample)}, len(sample))
         geometry = fit_geometry({number: columns[number].place for number in sample}, height)

@@ -22,7 +22,7 @@ from streamd.daemon.settings import load_settings
 from streamd.simulator import gliadin
 from streamd.simulator.telescope import scan
 from streamd.transport.client import Publisher
-from tools.browser import CHROMIUM, chromium, click_map
+from tools.browser import CHROMIUM, MARGINS, chromium, click_map
 from tools.rig import ANY_PORT, free_port, until
 
 SCRIPT = "<script>alert(1)</script>"
@@ -82,7 +82,7 @@ def page(browser):
 def filled(page):
     """Which of the 20 slits differ, in the map as it is on the screen, from the colour of a gap."""
     image = np.array(Image.open(io.BytesIO(page.locator("#map-strength canvas").screenshot())).convert("RGB"))
-    middles = 44 + (np.arange(20) + 0.5) * (image.shape[1] - 52) / 20
+    middles = MARGINS[0] + (np.arange(20) + 0.5) * (image.shape[1] - sum(MARGINS[:2])) / 20
     return np.flatnonzero((image[20, middles.astype(int)] != (0xDD, 0xE5, 0xE0)).any(axis=1)).tolist()
 
 
@@ -119,6 +119,11 @@ def test_the_map_fills_and_a_click_shows_that_pixel(page, slits, hinode):
 
         page.keyboard.press("ArrowUp")
         expect(page.locator("#pixel-title")).to_contain_text("Slit 9, row 13")
+        for _ in range(3):
+            page.keyboard.press("+")
+        click_map(page, 0.475 + 1 / 20 * 1.5**3, 0.45)  # the chosen pixel keeps its place, and its neighbour is further
+        expect(page.locator("#pixel-title")).to_contain_text("Slit 10, row 13")
+        page.keyboard.press("0")
         click_map(page, 3.5 / 20, 0.5)
         expect(page.locator("#pixel-note")).to_contain_text("No spectrum has come")
 

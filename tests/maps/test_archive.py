@@ -131,6 +131,23 @@ def test_files_without_a_slit_index_stand_side_by_side(hinode, slits, tmp_path):
     assert run(hinode, chunks, tmp_path / "rows.npz").scans[0]["shape"] == (288,)
 
 
+def test_a_slit_that_stands_still_makes_one_map_of_time(hinode, slits, tmp_path):
+    run(hinode, [moved(frame, slit=0, slits=1) for frame in slits], tmp_path / "map.fits")
+    strength, header = fits.getdata(tmp_path / "map.fits", "STRENGTH", header=True)
+    np.testing.assert_array_equal(strength[:, 4], hinode.process(slits[4], "field")["field"]["strength"])
+    assert strength.shape == (48, 6)
+    assert "CTYPE1" not in header
+
+
+def test_each_class_comes_with_its_name_and_mean_profile(hinode, slits, tmp_path):
+    run(hinode, slits, tmp_path / "map.npz", products=["classes"])
+    saved = np.load(tmp_path / "map.npz")
+    np.testing.assert_array_equal(saved["classes_labels"][saved["classes_index"]], saved["classes_label"])
+    np.testing.assert_array_equal(saved["axis"], slits[0].axis)
+    own = hinode.process(saved["classes_profiles"], "classes", noise=0.01)["classes"]["index"]
+    assert np.mean(own == np.arange(len(own))) > 0.7
+
+
 def test_every_product_goes_into_every_format(hinode, slits, tmp_path):
     paths = [tmp_path / f"all.{suffix}" for suffix in ("fits", "npz", "csv", "png")]
     run(hinode, slits[:2], *paths, products=hinode.products)
@@ -141,9 +158,8 @@ def test_every_product_goes_into_every_format(hinode, slits, tmp_path):
             np.testing.assert_array_equal(arrays[f"{product}_{name}"][:, 1], made[product][name])
             np.testing.assert_array_equal(hdus[f"{product}_{name}"].data[:, 1], made[product][name])
         assert hdus["CLASSES_LABEL"].data.field(0)[:, 1].tolist() == made["classes"]["label"].tolist()
-    if "telemetry" in made:
-        second = arrays["telemetry_bytes"][arrays["telemetry_sizes"][0] :]
-        np.testing.assert_array_equal(second, made["telemetry"]["bytes"])
+    second = arrays["telemetry_bytes"][arrays["telemetry_sizes"][0] :]
+    np.testing.assert_array_equal(second, made["telemetry"]["bytes"])
     line = table(paths[2])[48 + 7]
     assert float(line["reconstruction_data_3_50"]) == pytest.approx(made["reconstruction"]["data"][7, 3, 50], rel=1e-6)
     assert Image.open(paths[3]).height > 2000
@@ -160,7 +176,8 @@ def test_a_classifiers_rows_are_listed_with_their_names(tmp_path):
     assert [line["label"] for line in lines] == np.load(paths[1])["classes_label"].tolist() == labels
     assert [line["names"] for line in lines] == ["'=A1", "Über", "", ""]
     assert fits.getdata(paths[2], "CLASSES_INDEX")[3] == -1
-    assert outcome.scans[0]["flagged"] == 1
+    unknown = [line["known"] for line in lines[:3]].count("False")
+    assert (outcome.scans[0]["flagged"], outcome.scans[0]["unknown"]) == (1, unknown)
 
 
 def interrupted(frames, after):

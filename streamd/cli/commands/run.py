@@ -14,7 +14,7 @@ from streamd.cli.reading import READ_OPTIONS
 @gathers("options", FIELD_OPTIONS | TELEMETRY_OPTIONS)
 def command(
     paths: Annotated[list[Path], typer.Argument(metavar="FILES", help="Files or folders of spectra.")],
-    out: Annotated[list[Path], typer.Option(help="A .fits, .npz, .csv or .png file. Repeat it for several.")],
+    out: Annotated[list[Path], typer.Option(metavar="FILE", help="A .fits, .npz, .csv or .png. Repeat for several.")],
     model: ModelName = "hinode",
     products: Annotated[
         str | None, typer.Option(metavar="A,B", help="By default field, or else classes, or else features.")

@@ -4,16 +4,18 @@ import { MapView } from "./maps.js";
 import { byId, duration, element, getJson, number, setText } from "./page.js";
 import { TraceView } from "./traces.js";
 
-const POLL_MS = 500;
 const maps = new MapView();
 const traces = new TraceView();
 const choice = byId("stream");
 let wanted = new URLSearchParams(location.search).get("stream");
 let shown = null;
+let pause = 1;
+let wake = () => {};
 
 choice.addEventListener("change", () => {
   wanted = choice.value;
   history.replaceState(null, "", `?${new URLSearchParams({ stream: wanted })}`);
+  wake();
 });
 
 function listStreams(streams) {
@@ -68,6 +70,7 @@ function describe(status, stream) {
 
 async function refresh() {
   const status = await getJson("status");
+  pause = status.pause;
   const stream = listStreams(status.streams);
   const source = stream && `${status.run}/${stream.name}`;
   if (source !== shown) for (const view of [maps, traces]) view.clear();
@@ -85,5 +88,5 @@ for (;;) {
   } catch (error) {
     showState("lost", "No connection", `The daemon does not answer (${error.message}). This page will pick up when it does.`);
   }
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  await new Promise((resolve) => setTimeout((wake = resolve), 1000 * pause));
 }

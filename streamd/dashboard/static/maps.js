@@ -170,7 +170,7 @@ export class MapView {
   }
 
   #draw() {
-    const { header, images, columns } = this.#raster;
+    const { header, columns } = this.#raster;
     const view = this.#view;
     const stretch = header.geometry ? Math.abs(header.geometry.step / header.geometry.scale) : 1;
     const natural = ((view.x1 - view.x0) / (view.y1 - view.y0)) * stretch;
@@ -180,6 +180,6 @@ export class MapView {
     setText("scan", header.scan === null ? "Field" : `Scan ${header.scan}`);
     setText("scan-note", notes.filter(Boolean).join(" · "));
     Object.assign(byId("stokes"), { hidden: false, className: shape < 0.8 ? "tall" : "wide" });
-    this.#panels.forEach((panel, i) => panel.draw(images[i], header, header.limits[i], view, shape, this.#chosen));
+    this.#panels.forEach((panel, i) => panel.draw(this.#raster, i, view, shape, this.#chosen));
   }
 }

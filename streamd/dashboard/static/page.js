@@ -33,15 +33,23 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 const minus = (text) => text.replace("-", "−");
 
-export const fixed = (value, places) =>
-  minus(value.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places }));
+const formats = new Map();
+
+/** As `toLocaleString`, which would build its formatter anew for each number. */
+function format(value, options) {
+  const key = JSON.stringify(options);
+  if (!formats.has(key)) formats.set(key, new Intl.NumberFormat("en", options));
+  return minus(formats.get(key).format(value));
+}
+
+export const fixed = (value, places) => format(value, { minimumFractionDigits: places, maximumFractionDigits: places });
 
 /** Whole numbers in full, and others to so many significant figures. */
 export function number(value, figures = 3) {
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e10)) return minus(value.toExponential(figures - 1));
   if (Number.isInteger(value) || size >= 10 ** figures) return fixed(value, 0);
-  return minus(value.toLocaleString("en", { maximumSignificantDigits: figures }));
+  return format(value, { maximumSignificantDigits: figures });
 }
 
 export function duration(seconds) {

@@ -2,7 +2,7 @@
 
 import { colour, element, number } from "./page.js";
 
-const MARGIN = { left: 44, right: 8, top: 3, bottom: 34 };
+const MARGIN = { left: 48, right: 8, top: 3, bottom: 34 };
 
 /** Round values between two ends, about `count` of them. */
 function ticks(from, to, count, smallest = 0) {
@@ -26,6 +26,8 @@ export function axesOf({ geometry: g, scrolls }) {
 }
 
 export class Panel {
+  #labels = null;
+
   constructor(look) {
     const stops = look.colours.filter((_, i) => i % 15 === 0).map((rgb) => `rgb(${rgb})`);
     this.look = look;
@@ -52,20 +54,23 @@ export class Panel {
   }
 
   /** `view` is the range of pixels to show, and `shape` the width over the height at which to show it. */
-  draw(image, header, limits, view, shape, chosen) {
+  draw(raster, index, view, shape, chosen) {
+    const { header } = raster;
     const context = this.#fit(shape);
-    const box = this.box;
-    const [wide, high] = [view.x1 - view.x0, view.y1 - view.y0];
-    const toX = (x) => box.left + ((x - view.x0) / wide) * box.width;
-    const toY = (y) => box.top + ((view.y1 - y) / high) * box.height;
-    const area = [box.left, box.top, box.width, box.height];
-    context.fillStyle = colour("gap");
-    context.fillRect(...area);
-    context.imageSmoothingEnabled = wide > box.width * devicePixelRatio; // or a lone slit could fall between pixels
-    context.drawImage(image, view.x0 - header.origin, header.height - view.y1, wide, high, ...area);
+    const { left, top, width, height } = this.box;
+    const toX = (x) => left + ((x - view.x0) / (view.x1 - view.x0)) * width;
+    const toY = (y) => top + ((view.y1 - y) / (view.y1 - view.y0)) * height;
+    const { image, x0, x1, y0, y1 } = raster.picture(index, view, width * devicePixelRatio, height * devicePixelRatio);
+    const scratch = new OffscreenCanvas(image.width, image.height);
+    scratch.getContext("2d").putImageData(image, 0, 0);
     this.#drawAxes(context, axesOf(header), view);
-    if (chosen) this.#mark(context, toX(chosen.column + 0.5), toY(chosen.row + 0.5), area);
-    this.#label(limits, header.zero);
+    Object.assign(context, { fillStyle: colour("gap"), imageSmoothingEnabled: false });
+    context.rect(left, top, width, height);
+    context.fill();
+    context.clip();
+    context.drawImage(scratch, toX(x0), toY(y1), toX(x1) - toX(x0), toY(y0) - toY(y1));
+    if (chosen) this.#mark(context, toX(chosen.column + 0.5), toY(chosen.row + 0.5));
+    this.#label(header.limits[index], header.zero);
   }
 
   #fit(shape) {
@@ -102,9 +107,7 @@ export class Panel {
     }
   }
 
-  #mark(context, x, y, area) {
-    context.rect(...area);
-    context.clip();
+  #mark(context, x, y) {
     context.beginPath();
     context.arc(x, y, 6, 0, 2 * Math.PI);
     for (const [strokeStyle, lineWidth] of [["#000", 4], ["#3cffd0", 2]]) {
@@ -115,6 +118,9 @@ export class Panel {
   #label([low, high], zero) {
     const { name, unit } = this.look;
     const less = name === "velocity" && zero ? `, ${number(zero)} subtracted` : "";
+    const labels = `${low} ${high}${less}`;
+    if (labels === this.#labels) return; // any change of text makes the browser lay the page out again
+    this.#labels = labels;
     this.note.textContent = (unit === "°" ? "degrees" : unit) + less;
     this.scale.replaceChildren(...[low, (low + high) / 2, high].map((value) => element("span", {}, number(value, 4))));
   }

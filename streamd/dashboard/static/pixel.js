@@ -12,8 +12,8 @@ const FLAGS = {
 };
 const STYLES = {
   observed: (color) => ({ mode: "markers", marker: { color, size: 3.5 } }),
-  reconstruction: (color) => ({ mode: "lines", line: { color, width: 3 }, opacity: 0.8, zorder: -1 }), // shows around a fit
-  fit: (color) => ({ mode: "lines", line: { color, width: 1.4 } }),
+  reconstruction: (color) => ({ mode: "lines", line: { color, width: 1.8 } }),
+  fit: (color) => ({ mode: "lines", line: { color, width: 1.8, dash: "5px,3px" } }), // it often lies on the other
 };
 
 /** The error to two figures, and the value to as many places. */

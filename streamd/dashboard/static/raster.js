@@ -1,6 +1,14 @@
-// One scan's values, and an image of each quantity with a pixel for each spectrum. Only new columns are coloured.
+// One scan's values, and their colours. Only as many pixels are coloured as the screen can show, however large the map.
 
 import { clamp } from "./page.js";
+
+/** The pixels from `from` to `to`, as whole ones and in at most `most` runs: each run's first, and the last one's end. */
+function runs(from, to, most) {
+  const first = Math.floor(from);
+  const size = Math.ceil(to) - first;
+  const count = clamp(Math.round(most), 1, size);
+  return Int32Array.from({ length: count + 1 }, (_, i) => first + Math.floor((i * size) / count));
+}
 
 export class Raster {
   /** Column number to its float32 (quantities, rows). */
@@ -9,9 +17,7 @@ export class Raster {
 
   constructor(looks) {
     this.looks = looks;
-    this.images = looks.map(() => new OffscreenCanvas(1, 1));
     this.palettes = looks.map(({ colours }) => new Uint32Array(Uint8Array.from(colours.flatMap((rgb) => [...rgb, 255])).buffer));
-    this.painted = looks.map(() => null);
   }
 
   /** Takes a reply of api/map, and says whether it began a new scan. */
@@ -25,10 +31,8 @@ export class Raster {
       this.columns.set(column, new Float32Array(buffer, offset, rows * this.looks.length));
       offset += 4 * rows * this.looks.length;
     }
-    const shift = isNew ? 0 : header.origin - this.header.origin;
-    if (shift) for (const column of this.columns.keys()) if (column < header.origin) this.columns.delete(column);
+    if (header.scrolls) for (const column of this.columns.keys()) if (column < header.origin) this.columns.delete(column);
     this.header = header;
-    this.looks.forEach((_, index) => this.#refresh(index, shift));
     return isNew;
   }
 
@@ -42,42 +46,32 @@ export class Raster {
     return row < (this.columns.get(column)?.length ?? 0) / this.looks.length;
   }
 
-  #offset(index) {
-    return this.looks[index].name === "velocity" ? this.header.zero : 0;
-  }
-
-  #refresh(index, shift) {
-    const { id, width, height, limits, columns } = this.header;
-    const image = this.images[index];
-    const state = JSON.stringify([id, width, height, limits[index], this.#offset(index)]);
-    if (state !== this.painted[index]) {
-      Object.assign(image, { width, height });
-      this.painted[index] = state;
-      this.#paint(index, ...this.filled);
-    } else if (columns.length) {
-      if (shift) Object.assign(image.getContext("2d"), { globalCompositeOperation: "copy" }).drawImage(image, -shift, 0);
-      const numbers = columns.map(([column]) => column);
-      this.#paint(index, Math.min(...numbers), Math.max(...numbers) + 1);
+  /**
+   * An image of one quantity, at most `width` by `height`, and the whole pixels of the map that it covers.
+   * What is NaN, or has not come, stays transparent. Where columns share a pixel, one that has come shows.
+   */
+  picture(index, view, width, height) {
+    const [xs, ys] = [runs(view.x0, view.x1, width), runs(view.y0, view.y1, height)];
+    const image = new ImageData(xs.length - 1, ys.length - 1);
+    const pixels = new Uint32Array(image.data.buffer);
+    for (let x = 0; x < image.width; x++) {
+      let values;
+      for (let column = xs[x]; !values && column < xs[x + 1]; column++) values = this.columns.get(column);
+      if (values) this.#colour(index, values, ys, pixels, pixels.length - image.width + x, image.width);
     }
+    return { image, x0: xs[0], x1: xs.at(-1), y0: ys[0], y1: ys.at(-1) };
   }
 
-  /** What is NaN, or has not come, stays transparent. */
-  #paint(index, first, end) {
-    const { height, origin, limits } = this.header;
-    const [low, high] = limits[index].map((limit) => limit + this.#offset(index));
-    const width = end - first;
-    const block = new ImageData(width, height);
-    const pixels = new Uint32Array(block.data.buffer);
-    const palette = this.palettes[index];
+  /** Fills a column of `pixels` upwards from `bottom`. */
+  #colour(index, values, ys, pixels, bottom, stride) {
+    const rows = values.length / this.looks.length;
+    const [low, high] = this.header.limits[index];
+    const least = low + (this.looks[index].name === "velocity" ? this.header.zero : 0);
     const gain = 256 / (high - low);
-    for (let x = 0; x < width; x++) {
-      const values = this.columns.get(first + x);
-      const rows = values ? values.length / this.looks.length : 0;
-      for (let row = 0; row < rows; row++) {
-        const value = values[index * rows + row];
-        if (!Number.isNaN(value)) pixels[(height - 1 - row) * width + x] = palette[clamp((value - low) * gain, 0, 255) | 0];
-      }
+    const palette = this.palettes[index];
+    for (let y = 0; y < ys.length - 1 && ys[y] < rows; y++) {
+      const value = values[index * rows + ys[y]];
+      if (!Number.isNaN(value)) pixels[bottom - y * stride] = palette[clamp((value - least) * gain, 0, 255) | 0];
     }
-    this.images[index].getContext("2d").putImageData(block, first - origin, 0);
   }
 }
