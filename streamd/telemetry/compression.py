@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamd.bundle import Bundle
 from streamd.codec.block import Coded
@@ -14,6 +15,7 @@ from streamd.pipeline.model import Model
 from streamd.pipeline.options import Options
 from streamd.pipeline.stages import Stages
 from streamd.spectra.frame import Frame
+from streamd.spectra.layout import Layout
 from streamd.telemetry import sdz
 from streamd.telemetry.ahead import ahead
 
@@ -49,7 +51,9 @@ def compress_frames(model: Model, frames: Iterable[Frame], options: Options, pat
     def encode(frame: Frame) -> tuple[Frame, int, Coded]:
         try:
             batch = as_it_lies(model, frame)
-            return frame, batch.original.size, telemetry.encode(batch, options)
+            coded = telemetry.encode(batch, options)
+            noise = None if options.lossless and frame.noise is None else _brief(batch.original_noise)
+            return replace(frame, noise=noise), batch.original.size, coded
         except (InputError, SettingError) as error:
             raise FileError(f"{frame.meta.get('file', 'a frame')}: {error}") from error
 
@@ -62,9 +66,27 @@ def compress_frames(model: Model, frames: Iterable[Frame], options: Options, pat
     return report
 
 
+def _brief(noise: np.ndarray) -> np.ndarray:
+    """(rows or 1, channels or 1, 1), to keep in the file: spectra that have lost their noise no longer show it.
+
+    Estimates scatter by a tenth from row to row, which is dear to keep. So a row takes its neighbours' median if that
+    is within a third, and all are rounded to a quarter of an octave.
+    """
+    sigma = np.where((noise > 0) & np.isfinite(noise), noise, 0).mean(axis=2, keepdims=True, dtype=float)
+    if (sigma == sigma[:1]).all():
+        return sigma[:1]
+    windows = sliding_window_view(np.pad(sigma, ((7, 7), (0, 0), (0, 0)), "symmetric"), 15, axis=0)
+    usual = np.sort(windows)[..., 7]
+    sigma = np.where(np.abs(usual - sigma) < sigma / 3, usual, sigma)
+    with np.errstate(divide="ignore"):
+        quarters, places = np.unique(np.rint(4 * np.log2(sigma)), return_inverse=True)
+    return np.array([float(f"{2 ** (each / 4):.3g}") for each in quarters])[places]
+
+
 def as_it_lies(model: Model, frame: Frame) -> Batch:
-    """A Batch on the frame's own grid. Telemetry resamples nothing, so that need not cover the model's."""
-    layout = model.layout
-    if frame.data is not None and frame.data.shape[-1] != layout.samples:
-        layout = replace(layout, samples=frame.data.shape[-1], axis=None, masked=())
+    """A Batch on the frame's own grid. Telemetry resamples nothing, so that need not be the model's."""
+    layout, shape = model.layout, np.shape(frame.data if frame.data is not None else ())[1:]
+    if shape and shape != layout.shape:
+        channels = shape[0] if len(shape) > 1 else 1
+        layout = Layout(channels, shape[-1], noise=layout.noise if channels == layout.channels else None)
     return Batch(replace(frame, axis=None), Stages(Bundle(model.bundle.name, layout, {})))

@@ -87,6 +87,9 @@ def _extensions(part: Part) -> Iterator[Any]:
     if frames[0].axis is not None:
         stokes = part.row[0] == 4
         yield fits.ImageHDU(frames[0].axis, fits.Header({"BUNIT": "Angstrom"} if stokes else {}), "AXIS")
+    if len(noises := [frame.noise for frame in frames if frame.noise is not None]) == len(frames):
+        each = [np.broadcast_to(it, (rows, part.row[0], 1)) for it, rows in zip(noises, part.rows, strict=True)]
+        yield fits.ImageHDU(np.concatenate(each, dtype=np.float32).reshape(*part.shape[:-1], 1), name="NOISE")
     # A table drops trailing blanks, and astropy would take the END card without them for a keyword.
     headers = [
         "".join(it for it in _cards(frame) if it.rstrip() != "END").encode("ascii", "replace") for frame in frames

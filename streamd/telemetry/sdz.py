@@ -37,8 +37,9 @@ class Writer:
         self._record(_TABLES, tables.to_bytes())
 
     def add(self, frame: Frame, blob: bytes) -> None:
-        """A stream, and all that its Frame says but the data and their noise."""
+        """A stream, and all that its Frame says but the data. Any noise is (rows or 1, channels or 1, 1)."""
         arrays = {key: getattr(frame, key) for key in ("axis", *_COLUMNS)}
+        arrays["noise"] = None if frame.noise is None else np.asarray(frame.noise)[..., 0].T
         description = {key: None if it is None else np.asarray(it).tolist() for key, it in arrays.items()}
         description |= {"meta": dict(frame.meta), "header": frame.header}
         changes = {key: value for key, value in description.items() if value != self._last.get(key)}
@@ -60,7 +61,7 @@ class Writer:
 
 @dataclass(frozen=True)
 class Entry:
-    """A frame that is intact, but not yet decoded. `description` lacks the data."""
+    """A frame that is intact, but not yet decoded. `description` lacks the data, and any noise has three axes."""
 
     description: Frame
     header: stream.Header
@@ -69,7 +70,10 @@ class Entry:
 
     def decode(self) -> Frame:
         rows = stream.decode(self.tables, self.header, Reader(self.body))
-        return replace(self.description, data=rows[:, 0] if rows.shape[1] == 1 else rows)
+        noise = self.description.noise
+        if rows.shape[1] == 1:
+            rows, noise = rows[:, 0], None if noise is None else np.asarray(noise)[:, 0]
+        return replace(self.description, data=rows, noise=noise)
 
 
 def read(path: str | os.PathLike[str]) -> Iterator[Frame]:
@@ -104,13 +108,16 @@ def _entries(records: Iterator[tuple[bytes, bytes]]) -> Iterator[Entry]:
 
 def _described(last: Frame, text: bytes, shape: tuple[int, ...]) -> Frame:
     """The last frame's description, with these changes."""
-    dtypes = {"axis": float} | dict.fromkeys(_COLUMNS, str)
+    dtypes = {"axis": float, "noise": float} | dict.fromkeys(_COLUMNS, str)
     try:
         changes = json.loads(text)
         known: dict[str, Any] = {key: changes[key] for key in ("meta", "header", *dtypes) if key in changes}
         known |= {key: np.array(known[key], dtype) for key, dtype in dtypes.items() if known.get(key) is not None}
+        if known.get("noise") is not None:
+            known["noise"] = known["noise"].T[:, :, None]
         frame = replace(last, **known)
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        np.broadcast_to(1 if frame.noise is None else frame.noise, (*shape[:2], 1))
+    except (ValueError, TypeError, IndexError, AttributeError, RecursionError) as error:
         raise malformed("a frame's description is not the JSON that it should be") from error
     lengths = {"axis": shape[2]} | dict.fromkeys(_COLUMNS, shape[0])
     fits = all((it := getattr(frame, key)) is None or it.shape == (length,) for key, length in lengths.items())

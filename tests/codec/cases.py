@@ -62,7 +62,8 @@ def write(path, tables):
     with path.open("xb") as file:
         writer = sdz.Writer(file, tables)
         for name, blob in streams(tables).items():
-            writer.add(streamd.Frame(meta={"case": name}, header="OBJECT  = 'simulated'".ljust(80)), blob)
+            header = "OBJECT  = 'simulated'".ljust(80)
+            writer.add(streamd.Frame(noise=np.full((1, 1, 1), 2.5), meta={"case": name}, header=header), blob)
         writer.finish()
 
 

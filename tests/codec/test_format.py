@@ -50,7 +50,7 @@ def test_the_decoder_in_the_docs_agrees_with_ours(fresh):
     for path in (cases.FIXTURES / "format1.sdz", fresh):
         theirs = namespace["decode_file"](path.read_bytes())
         for frame, (description, samples) in zip(sdz.read(path), theirs, strict=True):
-            assert description == {"meta": frame.meta, "header": frame.header}
+            assert description == {"meta": frame.meta, "header": frame.header, "noise": [[frame.noise.item()]]}
             assert cases.digest(np.array(samples, frame.data.dtype)) == cases.digest(frame.data), frame.meta
 
 

@@ -71,6 +71,20 @@ def test_a_scan_comes_back_as_a_cube_with_its_headers_and_coordinates(hinode, fr
         assert [json.loads(text) for text in hdus["FRAMES"].data["META"]] == [it.meta for it in frames]
 
 
+def test_the_noise_is_kept_since_the_spectra_no_longer_show_it(hinode, frames, tmp_path):
+    given = [
+        replace(it, header=None, noise=noise) for it, noise in zip(frames, (frames[0].noise, 30, 30, None), strict=True)
+    ]
+    compress_frames(hinode, given, Options(chi2=1), tmp_path / "a.sdz")
+    decompress_file(tmp_path / "a.sdz", tmp_path / "a.fits")
+    kept = fits.getdata(tmp_path / "a.fits", "NOISE")
+    np.testing.assert_allclose(kept[0], frames[0].noise, rtol=0.45)
+    assert np.median(np.abs(kept[0] / frames[0].noise - 1)) < 0.1
+    assert (kept[1:3] == 30).all()
+    assert np.median(kept[3] / frames[3].noise) == pytest.approx(1, abs=0.15)
+    np.testing.assert_allclose(next(sdz.read(tmp_path / "a.sdz")).noise, kept[0], rtol=1e-6)
+
+
 def test_a_scan_that_skips_slits_claims_no_even_grid(hinode, frames, tmp_path):
     compress_frames(hinode, [replace(frames[n], header=None) for n in (0, 1, 3)], LOSSLESS, tmp_path / "a.sdz")
     decompress_file(tmp_path / "a.sdz", tmp_path / "a.fits")
@@ -96,9 +110,9 @@ def test_frames_that_make_no_one_array_get_a_file_each_and_keep_their_names(tmp_
     assert [frame.names is None for frame in sdz.read(source)] == [False, True, True]
 
 
-@pytest.mark.parametrize("cut", [slice(None), slice(56, None)])
-def test_a_grid_that_does_not_cover_the_models_is_compressed_all_the_same(hinode, frames, tmp_path, cut):
-    frame = Frame(frames[0].data[..., cut], frames[0].axis[cut] + 2000)
+@pytest.mark.parametrize("cut", [np.s_[:], np.s_[..., 56:], np.s_[:, 0], np.s_[:, :2, :9]])
+def test_spectra_that_are_not_the_models_are_compressed_all_the_same(hinode, frames, tmp_path, cut):
+    frame = Frame(data := frames[0].data[cut], 8000 + np.arange(data.shape[-1]), noise=3)
     compress_frames(hinode, [frame], LOSSLESS, tmp_path / "a.sdz")
     assert np.array_equal(next(sdz.read(tmp_path / "a.sdz")).data, frame.data)
 
@@ -123,7 +137,9 @@ def test_a_frame_that_was_cut_out_whole_is_missed(tmp_path):
         list(sdz.read(tmp_path / "a.sdz"))
 
 
-@pytest.mark.parametrize("wrong", [{"axis": np.arange(3.0)}, {"axis": np.array(["a"] * 9)}, {"header": 5}])
+@pytest.mark.parametrize(
+    "wrong", [{"axis": np.arange(3.0)}, {"axis": np.array(["a"] * 9)}, {"header": 5}, {"noise": np.ones((3, 1, 1))}]
+)
 def test_a_description_that_does_not_fit_is_refused(tmp_path, wrong):
     with pytest.raises(FileError, match="description"):
         list(sdz.read(write_plain(tmp_path / "a.sdz", [Frame(np.ones((2, 9)), **wrong)])))

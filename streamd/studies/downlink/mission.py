@@ -11,6 +11,7 @@ from streamd.errors import SettingError, describe
 
 MOST_FRAMES = 20_000
 MOST_ROWS = 16_384
+MOST_SIMULATED = 1 << 22
 
 _Positive = Annotated[float, Field(gt=0, le=1e15)]
 _Chance = Annotated[float, Field(ge=0, le=1)]
@@ -44,6 +45,8 @@ class Mission(BaseModel):
     def _consistent(self) -> Self:
         if self.contact > self.period:
             raise ValueError(f"a contact of {self.contact:g} s does not fit in a period of {self.period:g} s")
+        if self.slits * self.height > MOST_SIMULATED:
+            raise ValueError(f"slits times height is {self.slits * self.height:,}, and the limit is {MOST_SIMULATED:,}")
         return self
 
     def capacity(self, time: ArrayLike) -> np.ndarray:
