@@ -77,7 +77,7 @@ def test_the_noise_is_kept_since_the_spectra_no_longer_show_it(hinode, frames, t
     ]
     compress_frames(hinode, given, Options(chi2=1), tmp_path / "a.sdz")
     decompress_file(tmp_path / "a.sdz", tmp_path / "a.fits")
-    kept = fits.getdata(tmp_path / "a.fits", "NOISE")
+    kept = np.array([frame.noise for frame in streamd.read(tmp_path / "a.fits")])
     np.testing.assert_allclose(kept[0], frames[0].noise, rtol=0.45)
     assert np.median(np.abs(kept[0] / frames[0].noise - 1)) < 0.1
     assert (kept[1:3] == 30).all()
