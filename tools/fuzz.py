@@ -25,7 +25,9 @@ import msgpack_numpy
 import numpy as np
 
 import streamd
+from streamd.codec import stream
 from streamd.codec.framing import CHECKSUM_BYTES, sealed, sized
+from streamd.codec.tables import plain_tables
 from streamd.telemetry import sdz
 from streamd.wire import FORMATS, native, recording
 from tools import rig
@@ -80,17 +82,17 @@ def telemetry() -> Target:
 
 def telemetry_files() -> Target:
     """The bytes as the description of a frame in an .sdz file."""
-    model, path = streamd.load("hinode"), Path(tempfile.gettempdir(), "fuzz.sdz")
-    blob = model.compress(rig.slit(2), lossless=True)
+    path = Path(tempfile.gettempdir(), "fuzz.sdz")
+    blob = stream.lossless(plain_tables(), np.ones((2, 1, 3), np.int16)).content
 
     def parse(content: bytes) -> None:
         with path.open("wb") as file:
-            writer = sdz.Writer(file, model.maker("telemetry").tables)
+            writer = sdz.Writer(file, plain_tables())
             writer._record(b"F", sized(zlib.compress(content)) + blob)
             writer.finish()
         list(sdz.read(path))
 
-    return parse, [b'{"meta":{"slit":1},"names":["a","b"],"labels":[1,2],"groups":null,"axis":null,"header":"END"}']
+    return parse, [b'{"meta":{"slit":1},"names":["a","b"],"labels":[1,2],"groups":null,"axis":[1,2,3],"header":"END"}']
 
 
 TARGETS: dict[str, Callable[[], Target]] = {name: functools.partial(wire, name) for name in FORMATS} | {

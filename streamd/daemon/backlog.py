@@ -1,5 +1,6 @@
 """The frames that wait for a worker: a queue for each stream, under one bound in bytes."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from streamd.wire.message import MAX_FRAME_BYTES, Message
 
 _MERGE_BYTES = 1 << 20
 _MERGE_FRAMES = 256
+_OVERLOADED_SHARE = 0.2  # of max_wait
 
 
 class Waiting(NamedTuple):
@@ -34,11 +36,15 @@ class Stream:
     waiting: deque[Waiting] = field(default_factory=deque)
     weight: int = 0
     jobs: deque[Any] = field(default_factory=deque)
+    first_shed: float = -math.inf
+    last_shed: float = -math.inf
 
 
 class Backlog:
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
+    """`limit` is in bytes, and `max_wait` in seconds."""
+
+    def __init__(self, limit: int, max_wait: float) -> None:
+        self.limit, self._max_wait = limit, max_wait
         self.frames = self.weight = 0
         self.turns: dict[Stream, None] = {}
         """The streams that have frames waiting, the one that was served longest ago first."""
@@ -81,7 +87,7 @@ class Backlog:
             del self.turns[stream]
         return taken
 
-    def shed_excess(self) -> Iterator[Stream]:
+    def shed_excess(self, now: float) -> Iterator[Stream]:
         """Shed the oldest frames of the streams that hold most, and name the stream of each.
 
         A stream's only frame is spared, so that one larger than the limit can pass, until even those are too many.
@@ -91,16 +97,27 @@ class Backlog:
             if not busy and self.weight <= self.limit + MAX_FRAME_BYTES:
                 return
             stream = max(busy or self.turns, key=lambda each: each.weight)
-            self._remove(stream, 1)
+            self._shed(stream, now)
             yield stream
 
-    def shed_older(self, stream: Stream, arrival: float) -> int:
-        """Shed a stream's frames that came before `arrival`, but never its newest, and count them."""
-        shed = 0
-        while len(stream.waiting) > 1 and stream.waiting[0].arrival < arrival:
-            self._remove(stream, 1)
+    def shed_stale(self, stream: Stream, now: float) -> int:
+        """Shed a stream's frames that have waited too long, but never its newest, and count them.
+
+        A queue rides out a burst. Under lasting overload it only adds delay, so then it is kept short.
+        """
+        wait, shed = self._max_wait, 0
+        if now - stream.last_shed < wait < stream.last_shed - stream.first_shed:
+            wait *= _OVERLOADED_SHARE
+        while len(stream.waiting) > 1 and now - stream.waiting[0].arrival > wait:
+            self._shed(stream, now)
             shed += 1
         return shed
+
+    def _shed(self, stream: Stream, now: float) -> None:
+        self._remove(stream, 1)
+        if now - stream.last_shed > self._max_wait:
+            stream.first_shed = now
+        stream.last_shed = now
 
 
 def _shared(message: Message) -> list[bytes]:

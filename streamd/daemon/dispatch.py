@@ -16,7 +16,7 @@ from streamd.transport.outlet import Outlet
 
 
 class Dispatch:
-    """`wake` is called, from any thread, when a job is done. Frames older than `max_wait` seconds are shed."""
+    """`wake` is called, from any thread, when a job is done."""
 
     def __init__(
         self,
@@ -25,11 +25,10 @@ class Dispatch:
         outlet: Outlet,
         metrics: Metrics,
         board: Board,
-        max_wait: float,
         wake: Callable[..., None],
     ) -> None:
         self._intake, self._backlog, self._workers, self._outlet = intake, intake.backlog, workers, outlet
-        self._metrics, self._board, self._max_wait, self._wake = metrics, board, max_wait, wake
+        self._metrics, self._board, self._wake = metrics, board, wake
         self._throttle = Throttle()
         self._done: list[tuple[Job, Outcome]] = []
         self.jobs: list[Job] = []
@@ -51,7 +50,7 @@ class Dispatch:
         for stream in list(self._backlog.turns):
             if (now := time.monotonic()) > deadline and started:
                 break
-            if shed := self._backlog.shed_older(stream, now - self._max_wait):
+            if shed := self._backlog.shed_stale(stream, now):
                 self._intake.dropped(stream, shed)
             if not self._outlet.full and self._take_turn(stream, now):
                 started = True

@@ -1,5 +1,6 @@
 """The door: every message is counted here, and then queued or refused."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -38,7 +39,7 @@ class Source:
 class Intake:
     def __init__(self, settings: Settings, routes: Sequence[Route], flow: Flow, board: Board) -> None:
         self._settings, self._routes, self._flow, self._board = settings, routes, flow, board
-        self.backlog = Backlog(settings.queue_mib << 20)
+        self.backlog = Backlog(settings.queue_mib << 20, math.inf if settings.backpressure else settings.max_wait)
         self._streams: dict[str, Stream] = {}
         self._throttle = Throttle()
         self.refused = 0
@@ -46,6 +47,10 @@ class Intake:
     @property
     def has_room(self) -> bool:
         return not self._settings.backpressure or self.backlog.weight < self.backlog.limit
+
+    @property
+    def last_seq(self) -> dict[str, int]:
+        return {name: stream.next_seq - 1 for name, stream in self._streams.items() if stream.next_seq}
 
     def read(self, source: Source) -> None:
         """Take in what is waiting at an input, up to a number that lets the other inputs have their turn."""
@@ -60,7 +65,7 @@ class Intake:
             source.count += 1
             self._admit(source, parts, now)
             if backlog.weight > backlog.limit and not self._settings.backpressure:
-                for stream in backlog.shed_excess():
+                for stream in backlog.shed_excess(now):
                     self.dropped(stream, 1)
         flow.seconds["receive"] += time.monotonic() - now
 

@@ -82,8 +82,7 @@ class Service:
             self._sources[opened.enter_context(closing(source.inlet)).socket] = source
         self.inputs = [source.inlet.address for source in self._sources.values()]
         self._intake = Intake(settings, self._routes, self._metrics.flow, self.board)
-        max_wait = math.inf if settings.backpressure else settings.max_wait
-        self._dispatch = Dispatch(self._intake, self._workers, outlet, self._metrics, self.board, max_wait, self._wake)
+        self._dispatch = Dispatch(self._intake, self._workers, outlet, self._metrics, self.board, self._wake)
         self._deaf: list[Any] = [(self._bell.fileno(), _POLLIN)]
         self._listening = [*self._deaf, *((each, _POLLIN) for each in self._sources)]
 
@@ -205,6 +204,8 @@ class Service:
             spent = time.monotonic() - start
             left -= spent
             quiet = quiet + spent if listening and flow.received == received else 0.0
+        if quiet < _QUIET_SECONDS:
+            log.warning("a sender may not have finished; resend what follows", last_seq=self._intake.last_seq)
 
     def _finish_work(self) -> bool:
         """Go on for a moment or, with back-pressure, for as long as anything moves. Says whether all was done."""

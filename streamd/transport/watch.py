@@ -35,7 +35,7 @@ class Watcher:
                 since = None
             seen[path] = signature, since
         self._seen = seen
-        return [path for _, name in sorted(ready) if reader_of(path := Path(name))]
+        return [Path(path) for _, path in sorted(ready) if reader_of(Path(path))]
 
 
 def _files(folder: Path) -> Iterator[tuple[str, _Signature]]:

@@ -83,6 +83,15 @@ def test_with_backpressure_a_stop_finishes_all_that_was_taken(bench, gate, large
         running.result(60)
 
 
+def test_with_backpressure_a_stop_says_where_a_busy_sender_must_resume(bench, slit, log, monkeypatch):
+    daemon = bench(backpressure=True)
+    take_in(daemon, [rig.message(slit, 7)])
+    monkeypatch.setattr("streamd.daemon.service._LAST_CALL_SECONDS", 0)
+    daemon.service.stop()
+    daemon.service.run()
+    assert [entry["last_seq"] for entry in log if entry["log_level"] == "warning"] == [{"a": 7}]
+
+
 @pytest.mark.parametrize("consumer", ["gone", "stalled"])
 def test_with_backpressure_a_stop_that_loses_frames_is_an_error(bench, large, monkeypatch, consumer):
     daemon = bench(products="reconstruction", backpressure=True)

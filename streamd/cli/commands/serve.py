@@ -1,5 +1,6 @@
 """`streamd serve`."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -72,4 +73,5 @@ def command(
             signal.signal(number, lambda *_: service.stop())
         if early_reloads:
             service.reload()
+        gc.freeze()  # or each full collection, and the exit, would walk through all that the imports made
         service.run()
