@@ -27,7 +27,7 @@ from tools import rig
 
 SIZES = (1, 1, 1, 1, 2, 16, 64, 256)
 STREAMS = ("a", "b", "c")
-LEVEL_MIB = 24  # the allocator's own wandering
+LEVEL_MIB = 16  # the allocator's own wandering
 
 
 class Instrument:
@@ -180,7 +180,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         findings = soak(60 * arguments.minutes, arguments.rate, Path(scratch, "bundle"))
     title = f"after {(time.monotonic() - start) / 60:.1f} minutes"
-    print_table(("finding", "value", "expected", "holds"), findings, title)
+    table = [(name, round(value), round(expected), holds) for name, value, expected, holds in findings]
+    print_table(("finding", "value", "expected", "holds"), table, title)
     sys.exit(0 if all(holds for *_, holds in findings) else 1)
 
 

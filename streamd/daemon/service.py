@@ -1,6 +1,7 @@
 """The daemon. One thread owns the sockets, the queues and the counters; workers see nothing but arrays."""
 
 import contextlib
+import gc
 import math
 import queue
 import socket
@@ -178,6 +179,7 @@ class Service:
         else:
             for route, each in zip(self._routes, loaded, strict=True):
                 route.switch(each)
+            gc.collect()  # the old models are large, but so few objects that they would seldom set it off
             log.info("reloaded", models=[each.model.id for each in loaded])
         state.reloads["failed" if state.reload_failed else "ok"] += 1
 

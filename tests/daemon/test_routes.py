@@ -1,5 +1,6 @@
 """Several inputs and models, and a change of model."""
 
+import gc
 import json
 import weakref
 
@@ -48,8 +49,17 @@ def serving(bench, tmp_path):
     return bench(model=str(tmp_path), max_wait=600)
 
 
-def test_a_reload_switches_between_frames_and_frees_the_old_model(serving, slit, tmp_path):
-    old, models = weakref.ref(serving.service._routes[0].loaded.model), []
+def test_a_reload_frees_the_old_model_at_once(bench):
+    daemon = bench(products="field")
+    old = weakref.ref(daemon.service._routes[0].loaded.model.maker("field"))
+    gc.collect()  # so that it is among the objects that Python seldom looks at
+    daemon.service.reload()
+    daemon.until(lambda: daemon.metric("model_reloads_total", outcome="ok"))
+    assert old() is None
+
+
+def test_a_reload_switches_between_frames(serving, slit, tmp_path):
+    models = []
     rig.write_bundle(tmp_path, "new")
     while "new" not in models:
         seq = serving.source.send(slit)
@@ -61,7 +71,6 @@ def test_a_reload_switches_between_frames_and_frees_the_old_model(serving, slit,
     assert models[0] == "old"
     assert serving.books(len(models)) == {"processed": len(models)}
     assert serving.metric("model_info") == serving.metric("model_info", model=message.model) == 1
-    assert old() is None
 
 
 def test_a_bad_bundle_leaves_the_old_one_serving_and_says_so(serving, slit, tmp_path, log):
