@@ -8,11 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from streamd.jit import inline, kernel
+from streamd.jit import inline, kernel, piece
 
 _TAPS = 9
 _RAISED = np.array(list(combinations(range(_TAPS), 3)))
-FILTERS = len(_RAISED)
+FILTERS, LEVELS = len(_RAISED), 3
 
 
 def dilations(points: int, count: int) -> np.ndarray:
@@ -20,23 +20,22 @@ def dilations(points: int, count: int) -> np.ndarray:
     return np.unique(np.geomspace(1, max((points - 1) // (_TAPS - 1), 1), count).astype(np.int64))
 
 
-@inline
+@piece
 def _spread(trace: np.ndarray, dilation: int, taps: np.ndarray) -> None:
-    """Fills (taps + 1, points) with what each tap sees, and their sum. The end points are repeated beyond the ends."""
+    """Fills (taps + 1, points) with three times what each tap sees, and the sum. Beyond an end they see the end."""
     points = len(trace)
-    taps[_TAPS] = 0
+    for i in range(points):
+        taps[_TAPS, i] = 0
     for tap in range(_TAPS):
         for i in range(points):
-            value = trace[min(max(i + (tap - _TAPS // 2) * dilation, 0), points - 1)]
+            value = trace[np.uintp(min(max(i + (tap - _TAPS // 2) * dilation, 0), points - 1))]
             taps[tap, i] = np.float32(3) * value
             taps[_TAPS, i] += value
 
 
 @inline
-def _answer(taps: np.ndarray, which: int, out: np.ndarray) -> None:
-    a, b, c, total = taps[_RAISED[which, 0]], taps[_RAISED[which, 1]], taps[_RAISED[which, 2]], taps[_TAPS]
-    for i in range(len(out)):
-        out[i] = a[i] + b[i] + c[i] - total[i]
+def _answer(taps: np.ndarray, which: int, i: int) -> float:
+    return taps[_RAISED[which, 0], i] + taps[_RAISED[which, 1], i] + taps[_RAISED[which, 2], i] - taps[_TAPS, i]
 
 
 @kernel
@@ -48,28 +47,34 @@ def answers(traces: np.ndarray, spreads: np.ndarray) -> np.ndarray:
         for at in range(len(spreads)):
             _spread(traces[row], spreads[at], taps)
             for which in range(FILTERS):
-                _answer(taps, which, result[row, at, which])
+                for i in range(points):
+                    result[row, at, which, i] = _answer(taps, which, i)
     return result
 
 
 @kernel
 def counts(traces: np.ndarray, spreads: np.ndarray, levels: np.ndarray, zones: int) -> np.ndarray:
-    """(n, points) and levels (dilations, filters, levels) to (n, features)."""
+    """(n, points) and the levels, (dilations, filters, LEVELS), to (n, features). A zone is under 1,024 points."""
     n, points = traces.shape
-    result = np.empty((n, levels.size * zones), np.float32)
-    taps, answer = np.empty((_TAPS + 1, points), np.float32), np.empty(points, np.float32)
+    result, taps = (
+        np.empty((n, len(spreads), zones, FILTERS, LEVELS), np.float32),
+        np.empty((_TAPS + 1, points), np.float32),
+    )
     for row in range(n):
-        feature = 0
         for at in range(len(spreads)):
             _spread(traces[row], spreads[at], taps)
-            for which in range(FILTERS):
-                _answer(taps, which, answer)
-                for zone in range(zones):
-                    within = answer[zone * points // zones : (zone + 1) * points // zones]
-                    for level in levels[at, which]:
-                        above = np.float32(0)
-                        for i in range(len(within)):
-                            above += np.float32(within[i] > level)
-                        result[row, feature] = above
-                        feature += 1
-    return result
+            for zone in range(zones):
+                _count(taps, zone * points // zones, (zone + 1) * points // zones, levels[at], result[row, at, zone])
+    return result.reshape(n, levels.size * zones)
+
+
+@piece
+def _count(taps: np.ndarray, start: int, stop: int, levels: np.ndarray, out: np.ndarray) -> None:
+    """The three counts share one integer, ten bits each, as adding up a vector costs as much as filling it."""
+    for which in range(FILTERS):
+        first, second, third, packed = levels[which, 0], levels[which, 1], levels[which, 2], np.int32(0)
+        for i in range(np.uintp(start), np.uintp(stop)):
+            answer = _answer(taps, which, i)
+            packed = np.int32(packed + (answer > first) + ((answer > second) << 10) + ((answer > third) << 20))
+        for level in range(LEVELS):
+            out[which, level] = (packed >> 10 * level) & 1023

@@ -34,6 +34,11 @@ def _at_most(traces: np.ndarray, points: int) -> np.ndarray:
     return traces if traces.shape[1] <= points else binned(traces, points)
 
 
+def _coarse(traces: np.ndarray) -> np.ndarray:
+    """A multiple of 64 points, so that the convolutions fill whole vectors in each quarter."""
+    return _at_most(traces, int(np.clip(traces.shape[1] // 64 * 64, 64, _FEW_POINTS)))
+
+
 def _smoothed(traces: np.ndarray, share: float) -> np.ndarray:
     """Two moving means, which make a triangle."""
     width = max(int(share * traces.shape[1]) | 1, 3)
@@ -52,8 +57,8 @@ VIEWS: dict[str, Callable[[Views], np.ndarray]] = {
     "peaks": lambda views: _peaks(views["heights"]),
     "blurred peaks": lambda views: standardised(_smoothed(views["peaks"], _BLUR)),
     "slope": lambda views: standardised(np.diff(_smoothed(views["shape"], _GRAIN), axis=1)),
-    "coarse shape": lambda views: _at_most(views["shape"], _FEW_POINTS),
-    "coarse roots": lambda views: _at_most(views["roots"], _FEW_POINTS),
+    "coarse shape": lambda views: _coarse(views["shape"]),
+    "coarse roots": lambda views: _coarse(views["roots"]),
     "outline": lambda views: outlines(views.traces),
 }
 """A bundle names the views that it uses, so what a name means must never change."""

@@ -50,9 +50,9 @@ class Plan(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _imply(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _imply(cls, given: Any) -> Any:
         """Any link of the paper's chain brings the others."""
-        if given.keys() & {"extractor", "features", "preprocess"} or given.get("classifier", "auto") != "auto":
+        if isinstance(given, dict) and given not in ({}, {"classifier": "auto"}):
             return {"classifier": "perceptron", "extractor": "dwt"} | given
         return given
 

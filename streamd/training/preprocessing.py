@@ -10,13 +10,14 @@ import numpy as np
 from streamd.errors import SettingError, unknown
 from streamd.part import Part
 from streamd.spectra.preprocessing import STEPS, Preprocessing, from_zero_to_one
-from streamd.spectra.warping import Warper, outlines
+from streamd.spectra.warping import Warper, outlines, sampled
 from streamd.training.averaging import aligned_mean
 
 _MOST_ROWS = 1500
 _MOST_REFERENCES = 48
 _ROWS_A_REFERENCE = 8
 _ROUNDS = 3
+_ALIKE = 0.9  # the correlation, once aligned, of two references that show the same pattern
 
 
 def train_preprocessing(data: np.ndarray, steps: Collection[str]) -> Part:
@@ -48,6 +49,17 @@ def _references(rows: np.ndarray) -> np.ndarray:
         picks.append(rng.choice(len(rows), p=chances / chances.sum()))
     references = rows[picks]
     for _ in range(_ROUNDS):
-        nearest = Warper(references).costs(rows).argmin(axis=1)
+        nearest = Warper(_distinct(references)).costs(rows).argmin(axis=1)
         references = np.array([aligned_mean(rows[nearest == each]) for each in np.unique(nearest)])
-    return references
+    return _distinct(references)
+
+
+def _distinct(references: np.ndarray) -> np.ndarray:
+    """One of each pattern. Each reference has an axis of its own, so two would keep like traces apart."""
+    kept = references[:1]
+    for reference in references[1:, None]:
+        match = Warper(kept)(reference)
+        aligned, nearest = sampled(reference, match.sources)[0, 0], kept[match.picks[0, 0]]
+        if aligned @ nearest < _ALIKE * np.linalg.norm(aligned) * np.linalg.norm(nearest):
+            kept = np.vstack([kept, reference])
+    return kept

@@ -17,7 +17,7 @@ from streamd.training.classifiers.lessons import Lessons, Trained, evenly
 _USUAL_SHARPNESS = 8  # ridge scores and template scores both set the right class about 1 above the rest
 _GOOD_ENOUGH = 0.01  # a method that surely errs less often than this is used alone, which is far quicker
 _SAMPLE = 1000  # rows
-_A_FAMILY = 3
+_MOST = {"aligned templates": 1, "linear ridge": 3, "Gaussian ridge": 3, "convolutions": 2}  # members of a family
 _PREFERENCE = 4  # a member's share goes as this power of its inverse Brier score
 _SLIGHTEST = 0.02  # a member with a smaller share is not worth its time
 _UNFAMILIAR, _FAR = 0.023, 0.002  # the shares of the taught that each test of `known` turns away
@@ -97,8 +97,8 @@ def _blend(methods: _Trials, lessons: Lessons, without: int | None = None) -> li
         return trial.sharpness.best(without)[1]
 
     shares = []
-    for _, family in groupby((min(each, key=brier) for each in methods), lambda trial: trial.candidate.family):
-        best = sorted(family, key=brier)[:_A_FAMILY]
+    for name, family in groupby((min(each, key=brier) for each in methods), lambda trial: trial.candidate.family):
+        best = sorted(family, key=brier)[: _MOST[name]]
         shares += [(trial, brier(trial) ** -_PREFERENCE / len(best)) for trial in best]
     least = _SLIGHTEST * sum(share for _, share in shares)
     total = sum(share for _, share in shares if share >= least)

@@ -16,7 +16,7 @@ from streamd.training.classifiers import ridge
 from streamd.training.classifiers.lessons import Lessons, Scorer
 from streamd.training.onnx_export import export
 
-_DILATIONS, _LEVELS = 8, 3
+_DILATIONS = 8
 _LEVEL_ROWS = 24
 
 
@@ -61,9 +61,9 @@ def _convolutions(view: str, zones: int, views: Views, lessons: Lessons) -> list
     rows, rng = views[view], np.random.default_rng(zones)
     dilations = convolutions.dilations(rows.shape[1], _DILATIONS)
     answers = np.sort(convolutions.answers(rows[rng.permutation(len(rows))[:_LEVEL_ROWS]], dilations))
-    shape = (len(dilations), convolutions.FILTERS, _LEVELS)
+    shape = (len(dilations), convolutions.FILTERS, convolutions.LEVELS)
     dilation, which, level = np.indices(shape)
-    ranks = ((level + rng.random(shape)) / _LEVELS * rows.shape[1]).astype(int)
+    ranks = ((level + rng.random(shape)) / convolutions.LEVELS * rows.shape[1]).astype(int)
     levels = answers[rng.integers(len(answers), size=shape), dilation, which, ranks]
     levels += np.float32(1e-4)  # a flat stretch answers with rounding errors, which must not decide a count
     counts = convolutions.counts(rows, dilations, levels, zones)

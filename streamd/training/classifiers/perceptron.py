@@ -19,7 +19,7 @@ def fit(features: np.ndarray, classes: np.ndarray, count: int) -> Network:
     """The paper descends the squared error. L-BFGS on the cross-entropy takes far fewer steps, and gives logits."""
     mean, spread = features.mean(axis=0), features.std(axis=0, dtype=float)
     # Features may come in different units, but the faintest hold little besides noise, and are not scaled up.
-    scale = (1 / np.maximum(spread, max(np.quantile(spread, 0.25), 1e-3 * spread.max()) or 1)).astype(np.float32)
+    scale = (1 / np.maximum(spread, spread.mean() or 1)).astype(np.float32)
     present = np.unique(classes)
     network = MLPClassifier(_HIDDEN, "tanh", solver="lbfgs", alpha=_PENALTY, max_iter=_STEPS, random_state=0)
     with warnings.catch_warnings():
