@@ -16,8 +16,9 @@ _QUIET_SECONDS = 5.0
 def configure(level: str = "info", form: str = "auto") -> None:
     """Also takes in what libraries write to `logging`, from warnings up."""
     stamps: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso")]
-    as_text = form == "text" or (form == "auto" and sys.stderr.isatty())
-    renderer = structlog.dev.ConsoleRenderer(sys.stderr.isatty()) if as_text else structlog.processors.JSONRenderer()
+    terminal = sys.stderr.isatty()
+    as_text = form == "text" or (form == "auto" and terminal)
+    renderer = structlog.dev.ConsoleRenderer(colors=terminal) if as_text else structlog.processors.JSONRenderer()
     ending: list[Any] = [structlog.processors.format_exc_info, renderer]
     structlog.configure(
         [*stamps, *ending],

@@ -70,6 +70,19 @@ def test_backpressure_reaches_the_sender_and_nothing_is_lost(bench, large):
     assert daemon.books(80) == {"processed": 80}
 
 
+def test_with_backpressure_a_sender_may_leave_while_its_frames_are_held_up(bench, gate, slit):
+    daemon = bench(backpressure=True, queue_mib=1)
+    for _ in range(600):
+        daemon.source.send(slit[:1])
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(daemon.source.close)
+        daemon.until(lambda: not daemon.service._intake.has_room)
+        gate.set()
+        assert [message.seq for message in daemon.replies(600)] == list(range(600))
+    daemon.until(lambda: not daemon.metric("inputs_connected"))
+    assert daemon.books(600) == {"processed": 600}
+
+
 def test_with_backpressure_a_stop_finishes_all_that_was_taken(bench, gate, large):
     daemon = bench(products="reconstruction", backpressure=True)
     for _ in range(40):
