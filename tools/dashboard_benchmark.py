@@ -1,6 +1,6 @@
 """What five browsers cost a daemon that is working flat out, and how smooth a 2,000 x 1,024 map is.
 
-python -m tools.dashboard_benchmark [--rounds 3] [--seconds 5]
+python -m tools.dashboard_benchmark [--rounds 3] [--seconds 9]
 
 The browsers run on this machine, so they also take cores from the daemon. Its spectra a CPU-second leave that out.
 """
@@ -111,7 +111,7 @@ def large_map(browser: Browser) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=9)
     given = parser.parse_args()
     with chromium() as browser:
         five_browsers(browser, given.rounds, given.seconds)

@@ -36,7 +36,7 @@ def demonstrate(name: str, addresses: dict[str, Any], rate: float | None, second
     logs.configure("warning", "text")
     with ExitStack() as opened:
         publisher = opened.enter_context(Publisher(addresses["input"], stream=simulator))
-        given = addresses | {"input": publisher.address}
+        given: dict[str, Any] = addresses | {"input": publisher.address}
         service = opened.enter_context(Service(load_settings(model=name, **given)))
         product = "field" if "field" in model.products else "classes"
         subscriber = opened.enter_context(Subscriber(service.output, [product]))

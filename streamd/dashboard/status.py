@@ -12,7 +12,8 @@ from prometheus_client.samples import Sample
 from streamd.dashboard.board import Board, Feed
 
 _FRESH_SECONDS = 0.4
-_IDLE_PAUSE, _BUSY_PAUSE = 0.5, 2.5
+_IDLE_PAUSE, _BUSY_PAUSE = 0.5, 3.0
+_BUSY_CORES = 0.6
 _QUIET_SECONDS = 5.0
 _LATENCY = "streamd_frame_latency_seconds"
 
@@ -34,7 +35,8 @@ class Status:
         """
         now, cpu = time.monotonic(), time.process_time()
         if now - self._taken > _FRESH_SECONDS:
-            pause = max(_BUSY_PAUSE * min((cpu - self._cpu) / (now - self._taken), 1), _IDLE_PAUSE)
+            busy = min((cpu - self._cpu) / (now - self._taken) / _BUSY_CORES, 1)
+            pause = max(busy * _BUSY_PAUSE, _IDLE_PAUSE)
             self._snapshot, self._taken, self._cpu = self._take() | {"pause": pause}, now, cpu
         return self._snapshot
 

@@ -26,7 +26,8 @@ def write_blocks(path: Path, header: Sequence[str], blocks: Iterable[Sequence[Ar
         for block in blocks:
             cells: list[list[str]] = []
             for dtype, run in itertools.groupby(map(np.asarray, block), lambda column: column.dtype):
-                cells += [_numbers(np.stack([*run], axis=1))] if dtype.kind in "fiu" else map(_texts, run)
+                columns = list(run)
+                cells += [_numbers(np.stack(columns, axis=1))] if dtype.kind in "fiu" else map(_texts, columns)
             file.writelines(f"{line}\n" for line in map(",".join, zip(*cells, strict=True)))
 
 

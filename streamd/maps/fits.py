@@ -26,16 +26,16 @@ _SOLAR_RADIUS = 695.7e6  # metres; the IAU's nominal value
 _IN_DATA_UNIT = ("continuum", "source0", "source1", "reconstruction_data")
 
 
-def fits_bytes(sheet: Sheet, model: Model, options: Mapping[str, Any]) -> Iterator[bytes]:
+def fits_bytes(sheet: Sheet, model: Model, options: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
     """The file, a band at a time."""
     source = fits.Header.fromstring(sheet.header or "")
     common = _common_header(sheet, source, {"MODEL": model.id, "OPTIONS": json.dumps(options), "SCAN": sheet.scan})
     yield fits.PrimaryHDU(header=common).header.tostring().encode()
-    if sheet.geometry is not None:
-        common.update(_wcs(sheet.geometry))
-        common.setdefault("RSUN_REF", _SOLAR_RADIUS)
     for name, layer in sheet.layers(legend(sheet, model)).items():
-        header = common.copy() if layer.shape == sheet.shape else _without_wcs(common)
+        header = common.copy()
+        if sheet.geometry is not None and name in sheet.names:
+            header.update(_wcs(sheet.geometry, first=len(layer.shape) - 1))
+            header.setdefault("RSUN_REF", _SOLAR_RADIUS)
         header["EXTNAME"], header["BTYPE"] = name.upper(), name
         given = source.get("BUNIT") if name.removesuffix("_error") in _IN_DATA_UNIT else None
         if unit(name) or given:
@@ -80,29 +80,25 @@ def _earth(date: datetime) -> dict[str, tuple[float, str]]:
     return {key: (float(value), "Earth's; the data named no observer") for key, value in place.items()}
 
 
-def _wcs(geometry: Geometry) -> dict[str, str | float]:
+def _wcs(geometry: Geometry, first: int) -> dict[str, str | float]:
+    """For FITS axis `first` and the next. Those before them run through a pixel's features or spectrum."""
     sizes = np.array([geometry.step, geometry.scale])
     matrix = geometry.rotation * sizes / sizes[:, None]
     axes = zip(("HPLN-TAN", "HPLT-TAN"), (geometry.column, geometry.row), (geometry.x, geometry.y), strict=True)
     cards: dict[str, str | float] = {}
     for i, (kind, pixel, value) in enumerate(axes):
         axis = {"CTYPE": kind, "CUNIT": "arcsec", "CRPIX": pixel + 1, "CRVAL": value, "CDELT": sizes[i]}
-        cards |= {f"{key}{i + 1}": it for key, it in axis.items()}
-        cards |= {f"PC{i + 1}_{j + 1}": matrix[i, j] for j in range(2)}
+        cards |= {f"{key}{first + i}": it for key, it in axis.items()}
+        cards |= {f"PC{first + i}_{first + j}": matrix[i, j] for j in range(2)}
     return cards
 
 
-def _without_wcs(header: fits.Header) -> fits.Header:
-    """For arrays whose first two FITS axes are not the map's."""
-    return fits.Header([card for card in header.cards if not card.keyword[-1].isdigit()])
-
-
-def _image(cards: fits.Header, layer: Layer) -> Iterator[bytes]:
+def _image(cards: fits.Header, layer: Layer) -> Iterator[bytes | memoryview]:
     dtype = np.dtype(np.uint8 if layer.dtype.kind == "b" else layer.dtype).newbyteorder(">")
     header = fits.ImageHDU(np.broadcast_to(np.zeros((), dtype), layer.shape), cards).header
     yield header.tostring().encode()
     for band in layer.bands():
-        yield band.astype(dtype).tobytes()
+        yield band.astype(dtype).reshape(-1).view(np.uint8).data
     yield bytes(-math.prod(layer.shape) * dtype.itemsize % _BLOCK)
 
 

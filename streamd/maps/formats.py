@@ -53,7 +53,7 @@ def write_npz(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Path
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 description = {"descr": layer.dtype.str, "fortran_order": False, "shape": layer.shape}
                 np.lib.format.write_array_header_1_0(member, description)
-                member.writelines(band.tobytes() for band in layer.bands())
+                member.writelines(band.reshape(-1).view(np.uint8).data for band in layer.bands())
         with archive.open("header.npy", "w") as member:
             np.save(member, json.dumps(header))
 

@@ -142,8 +142,8 @@ def test_status_gives_the_rate_the_latency_and_silence(hinode, monkeypatch):
 
 def test_a_busy_daemon_asks_browsers_to_wait_longer(monkeypatch):
     watcher, pauses = status.Status(Board(), CollectorRegistry()), []
-    for now, cpu in [(100, 5), (101, 5.1), (102, 7)]:
+    for now, cpu in [(100, 5), (101, 5.05), (102, 7)]:
         monkeypatch.setattr("time.monotonic", lambda now=now: now)
         monkeypatch.setattr("time.process_time", lambda cpu=cpu: cpu)
         pauses.append(watcher.snapshot()["pause"])
-    assert pauses == [0.5, 0.5, 2.5]
+    assert pauses == [0.5, 0.5, 3]

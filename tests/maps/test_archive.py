@@ -66,11 +66,13 @@ def test_astropy_finds_each_pixel_where_the_slit_was(hinode, slits, tmp_path, ro
     across, along = (np.array([np.cos(angle), np.sin(angle)]) for angle in np.radians([roll, roll + 90]))
     centres = [np.array([400, -200]) + slit * step * across for slit in range(6)]
     frames = [moved(slits[i], x=centres[i][0], y=centres[i][1], scale=0.16, roll=roll) for i in (1, 2, 5)]
-    run(hinode, frames, tmp_path / "map.fits", tmp_path / "map.csv")
+    run(hinode, frames, tmp_path / "map.fits", tmp_path / "map.csv", products=["field", "features"])
     header = fits.getheader(tmp_path / "map.fits", "STRENGTH")
     expected = centres[5] + (40 - 23.5) * 0.16 * along
     found = (np.array(WCS(header).pixel_to_world_values(5, 40)) + 180) % 360 - 180
     np.testing.assert_allclose(3600 * found, expected, atol=1e-3)
+    _, *of_features = WCS(fits.getheader(tmp_path / "map.fits", "FEATURES_VALUES")).pixel_to_world_values(0, 5, 40)
+    np.testing.assert_allclose((np.array(of_features) + 180) % 360 - 180, found)
     (line,) = (it for it in table(tmp_path / "map.csv") if (it["slit"], it["row"]) == ("5", "40"))
     np.testing.assert_allclose([float(line["x"]), float(line["y"])], expected, atol=1e-3)
     assert (header["CTYPE1"], header["CTYPE2"], header["DATE-OBS"]) == ("HPLN-TAN", "HPLT-TAN", slits[1].meta["date"])
