@@ -36,7 +36,7 @@ def find_bands(gel: Gel) -> list[Bands]:
     pixel = POINTS / np.linalg.norm(middle[0, -1] - middle[0, 0])  # in points
     blur = max(0.7, 0.015 * width) * pixel
     smooth = ndimage.gaussian_filter1d(gel.traces, blur, mode="nearest")
-    lag = max(1, round(2 * blur))
+    lag = np.clip(round(2 * blur), 1, POINTS // 8)
     noise = np.median(np.abs(np.diff(smooth[:, ::lag], 2)))  # most of a gel has no band
     above = smooth - background(smooth.T, _THICKEST * width * pixel).T
     return [_bands(trace, max(_ABOVE_NOISE * noise, _FAINTEST * above.max())) for trace in above]

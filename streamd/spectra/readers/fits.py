@@ -1,5 +1,6 @@
 """FITS files: Hinode's level 1, and cubes from any instrument."""
 
+import gc
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from streamd.spectra.readers.wcs import Coordinates
 
 
 def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
+    gc.collect(0)  # astropy leaves each header in a cycle, and a loop over files allocates too little to set this off
     with path.open("rb") as file, ExitStack() as stack:
         with _complaints():
             hdus = stack.enter_context(fits.open(file, do_not_scale_image_data=True))

@@ -7,7 +7,6 @@ import numpy as np
 
 from streamd.errors import InputError
 from streamd.spectra.frame import Frame
-from streamd.spectra.resample import resampler
 
 
 def join(frames: Sequence[Frame]) -> Frame:
@@ -58,6 +57,8 @@ def _common_axis(axes: Sequence[np.ndarray]) -> np.ndarray:
 def _move(
     data: np.ndarray, noise: np.ndarray | float | None, old: np.ndarray, new: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
+    from streamd.spectra.resample import resampler  # it brings numba, of which most files have no need
+
     sigma = None if noise is None else np.broadcast_to(noise, data.shape)
     resample = resampler(old, new)
     if resample is None:

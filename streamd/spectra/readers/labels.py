@@ -53,7 +53,7 @@ def _read(source: Path, role: str, needed: bool) -> tuple[list[str] | None, list
     others = [i for i in filled if i != key and (roles.index(role) == i if role in roles else True)]
     if len(others) != 1:
         raise FileError(f"{source} needs a column of {role}; head it `{role[:-1]}`, and the traces' names `name`")
-    return None if key is None else columns[key], columns[others[0]]
+    return None if key is None else words.as_words(columns[key]).tolist(), words.as_words(columns[others[0]]).tolist()
 
 
 def _separator(lines: list[str]) -> str:
@@ -82,8 +82,8 @@ def _by_name(found: Found, role: str, source: Path, keys: list[str], values: lis
 
     def look_up(name: str, path: Path) -> str:
         for key in (f"{path.stem}:{name}", path.as_posix(), name, path.name, path.stem):
-            if key.casefold() in table:
-                return table[key.casefold()]
+            if (folded := " ".join(key.split()).casefold()) in table:
+                return table[folded]
         raise FileError(f"{source} has no line for {name!r}, nor for its file {path.name}")
 
     for frame, path in found:

@@ -76,6 +76,12 @@ def test_a_label_may_be_two_words(tmp_path):
     assert read_together(tmp_path).labels.tolist() == ["Triticum durum", "Triticum aestivum"]
 
 
+def test_names_and_labels_as_a_spreadsheet_respells_them(tmp_path):
+    write_traces(tmp_path, "plot 1.xy", "2.xy")
+    (tmp_path / "labels.csv").write_text("name,label\nPlot\xa01,1.0\n2.0,1", "utf-8")
+    assert read_together(tmp_path).labels.tolist() == ["1", "1"]
+
+
 def test_a_folder_brings_its_own_labels_and_groups(tmp_path):
     write_traces(tmp_path, "a.xy", "b.xy")
     (tmp_path / "labels.csv").write_text("name,class,group\na,hard,1\nb,soft,2")

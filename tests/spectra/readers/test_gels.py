@@ -91,6 +91,12 @@ def test_a_count_takes_in_empty_wells_or_leaves_out_faint_lanes(tmp_path):
     assert len(find(tmp_path, GEL.pixels, lanes=5).traces) == 5
 
 
+def test_a_count_finds_the_wells_between_lanes_that_are_not_neighbours(tmp_path):
+    truth = photograph([cultivars()[0], None, cultivars()[1], None, None, cultivars()[2]], seed=3)
+    wells = np.linspace(truth.centres[0], truth.centres[-1], 6)
+    np.testing.assert_allclose(centres(find(tmp_path, truth.pixels, lanes=6))[:, 0], wells, atol=5)
+
+
 def test_a_crop_picks_one_of_two_gels(tmp_path, upright):
     height, width = GEL.pixels.shape
     both = np.vstack([np.fliplr(GEL.pixels), GEL.pixels])

@@ -61,8 +61,11 @@ def choose(spots: Spots, places: np.ndarray, view: View, strip: Strip, count: in
 def _pitch(centres: np.ndarray | list[float], width: float) -> float:
     """The distance from one well to the next, some of which may be empty."""
     gaps = np.diff(centres)
-    close = gaps[gaps < 2.2 * width]
-    return float(np.median(close)) if len(close) else 1.4 * width
+    if len(close := gaps[gaps < 2.2 * width]):
+        return float(np.median(close))
+    tried = np.linspace(1, 2, 51)  # no two lanes are neighbours: the pitch near the usual that best divides their gaps
+    wells = gaps / (width * tried[:, None])
+    return width * tried[np.argmin(np.abs(wells - wells.round()).sum(axis=1) + 0.3 * np.abs(tried - 1.4))]
 
 
 def _spaced(centres: np.ndarray, merit: np.ndarray, width: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from streamd.errors import FileError
 from streamd.spectra.readers.tables.cells import Grid
 from streamd.spectra.readers.tables.numbers import EMPTY, NUMBER, ODD, TEXT, parse_cell
 from streamd.spectra.readers.tables.series import FEWEST_SAMPLES, is_axis, is_count, is_even, is_monotonic
-from streamd.spectra.readers.tables.words import role
+from streamd.spectra.readers.tables.words import as_words, role
 
 _MOST_HEADINGS = 6
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|sd|std|stdev|min|max", re.IGNORECASE)
@@ -40,10 +40,7 @@ class Block:
         return self.grid.values[self.rows]
 
     def words(self, column: int) -> np.ndarray:
-        """A column as text. A spreadsheet may have saved the label 1 as 1.0."""
-        cells = self.grid.column(column)[self.rows]
-        tidy = {cell: re.sub(r"^(\d+)[.,]0+([eE]\+0+)?$", r"\1", cell) for cell in set(cells)}
-        return np.array([tidy[cell] for cell in cells])
+        return as_words(self.grid.column(column)[self.rows])
 
     def positions(self, columns: list[int]) -> np.ndarray:
         """The number in each heading like `400.5`, `400,5 nm` or `X400.5`, and NaN for any other."""

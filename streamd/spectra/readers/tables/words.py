@@ -1,7 +1,9 @@
-"""What the usual headings mean."""
+"""What the usual headings mean, and names and labels as they were meant."""
 
 import re
 import unicodedata
+
+import numpy as np
 
 _AXIS = (
     r"x\d*|t|time|min(ute)?s?|sec(ond)?s?|rt|retention( time)?|wave ?(length|number)?s?|wl|lambda|nm|cm 1|1 cm|m z|mz"
@@ -29,3 +31,9 @@ def find(wanted: str, headings: list[str]) -> int | None:
     if wanted.strip().casefold() in folded:
         return folded.index(wanted.strip().casefold())
     return int(wanted) - 1 if wanted.isdecimal() and 1 <= int(wanted) <= len(headings) else None
+
+
+def as_words(cells: list[str]) -> np.ndarray:
+    """With plain spaces, and the label 1 as 1 although a spreadsheet saved it as 1.0."""
+    tidy = {cell: re.sub(r"^(\d+)[.,]0+([eE]\+0+)?$", r"\1", " ".join(cell.split())) for cell in set(cells)}
+    return np.array([tidy[cell] for cell in cells], str)
