@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def frames(path: Path, options: ReadOptions) -> Iterator[Frame]:
                 frame = hinode.frame(stored, hdu.header, _header_text(hdu))
             yield frame
         elif hdu.name == "FEATURES_VALUES":  # as `streamd run` writes them
-            yield from cube.feature_frames(stored, path.stem)
+            yield from _feature_frames(hdus, hdu, path.stem)
         else:
             yield from _cube_frames(hdus, hdu, path.stem, options.axes)
 
@@ -75,7 +76,6 @@ def _cube_frames(hdus: fits.HDUList, hdu: Any, scan: str, given: str | None) -> 
     with _complaints():
         coordinates, text = Coordinates(hdus, header), _header_text(hdu)
         axis, stokes, places = coordinates.wavelengths(), coordinates.stokes_order(), coordinates.places()
-        date = header.get("DATE-OBS", header.get("DATE_OBS"))
         noise = _scaled(hdus["NOISE"].data, hdus["NOISE"].header) if _has_noise(hdus, hdu) else None
     axes = given or cube.find_axes(stored.shape, None if axis is None else len(axis), coordinates.axes)
     arranged = cube.arrange(stored, axes)
@@ -84,9 +84,22 @@ def _cube_frames(hdus: fits.HDUList, hdu: Any, scan: str, given: str | None) -> 
         stokes, places = slice(None), None  # the user has overruled the header
     noise = None if noise is None else cube.arrange_noise(noise, stored.shape, axes)
     for index, rows, place in cube.pieces(arranged, scan):
-        meta = place | (places[index[1]] if places else {}) | ({"date": str(date)} if date else {})
+        meta = place | (places[index[1]] if places else {}) | _date(header)
         sigma = None if noise is None else cube.compact(noise[index][:, stokes])
         yield Frame(_scaled(rows[:, stokes], header), axis, sigma, meta=meta, header=text)
+
+
+def _feature_frames(hdus: fits.HDUList, hdu: Any, scan: str) -> Iterator[Frame]:
+    with _complaints():
+        places, text = Coordinates(hdus, hdu.header).places(), _header_text(hdu)
+    for frame in cube.feature_frames(hdu.data, scan):
+        place = places[frame.meta.get("slit", 0)] if places else {}
+        yield replace(frame, meta=frame.meta | place | _date(hdu.header), header=text)
+
+
+def _date(header: fits.Header) -> dict[str, str]:
+    date = header.get("DATE-OBS", header.get("DATE_OBS"))
+    return {"date": str(date)} if date else {}
 
 
 def _has_noise(hdus: fits.HDUList, hdu: Any) -> bool:

@@ -127,7 +127,9 @@ def test_unsigned_counts_in_an_extension(tmp_path, kind):
 def test_features_come_without_spectra(tmp_path):
     features = np.insert(CUBE[:, :, 0], 1, np.nan, axis=0).swapaxes(0, 1)
     np.savez(tmp_path / "map.npz", features_values=features, features_flags=np.zeros((5, 3)))
-    fits.HDUList([fits.PrimaryHDU(), fits.ImageHDU(features, name="FEATURES_VALUES")]).writeto(tmp_path / "map.fits")
+    hdu = fits.ImageHDU(features, header("yxw", w={}), name="FEATURES_VALUES")
+    fits.HDUList([fits.PrimaryHDU(), hdu]).writeto(tmp_path / "map.fits")
+    assert [frame.meta["x"] for frame in streamd.read(tmp_path / "map.fits")] == pytest.approx([-100, -99.4, -99.1])
     for path in tmp_path.iterdir():
         frames = list(streamd.read(path))
         assert [(frame.data, frame.meta["slit"]) for frame in frames] == [(None, 0), (None, 2), (None, 3)]

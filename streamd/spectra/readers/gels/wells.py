@@ -61,7 +61,7 @@ def choose(spots: Spots, places: np.ndarray, view: View, strip: Strip, count: in
 def _pitch(centres: np.ndarray | list[float], width: float) -> float:
     """The distance from one well to the next, some of which may be empty."""
     gaps = np.diff(centres)
-    if len(close := gaps[gaps < 2.2 * width]):
+    if len(close := gaps[gaps < 2 * width]):
         return float(np.median(close))
     tried = np.linspace(1, 2, 51)  # no two lanes are neighbours: the pitch near the usual that best divides their gaps
     wells = gaps / (width * tried[:, None])
