@@ -105,7 +105,7 @@ def _coarse(traces: np.ndarray) -> np.ndarray:
 
 def _remove_pedestal(traces: np.ndarray) -> np.ndarray:
     under = pedestal(_coarse(traces), _WIDEST)
-    return traces - stretched(under, np.tile(np.float32([0, 1]), (len(traces), 1)), traces.shape[1])
+    return traces - stretched(under, np.tile(np.array([0, 1], np.float32), (len(traces), 1)), traces.shape[1])
 
 
 def _smooth(traces: np.ndarray) -> np.ndarray:

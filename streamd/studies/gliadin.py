@@ -25,7 +25,7 @@ _FOLLOW_UPS = {"dwt": ("kohonen", "hierarchy")}  # tried besides the perceptron
 _NONE, _PAPERS, _ALL = "No preprocessing", "The paper's preprocessing", "With the stretch aligned too"
 _TREATMENTS = {_NONE: (), _PAPERS: STEPS[:-1], _ALL: STEPS}
 
-_PAPER = {
+_PAPER: figures.Published = {
     "zones + perceptron": {5: (85, 85)},
     "recircular + perceptron": {5: (99.5, 99.5), 8: (99.5, 99.5)},
     "fft_real + perceptron": {5: (100, 100), 8: (80, 90), 20: (95, 97)},

@@ -79,7 +79,8 @@ class Labelled(NamedTuple):
 def train(frame: Frame, name: str, plan: Plan | None = None, progress: Progress = silent) -> Bundle:
     """A classifier for a Frame with `labels`. Rows of one group stay in one fold. `quality` holds the report."""
     plan, (layout, data, labels, groups) = plan or Plan(), usable(frame)
-    lessons, parts = teach(labels, groups, _FOLDS), {}
+    lessons = teach(labels, groups, _FOLDS)
+    parts: dict[str, Part] = {}
     if plan.extractor:
         parts, prepared = preprocess(data, plan.preprocess, progress)
         parts["extractor"], features = extract(layout, prepared, plan.extractor, plan.features, progress)
