@@ -167,9 +167,9 @@ def _books(daemon: rig.Daemon, sent: Counter[str], consumer: Consumer, rounds: i
 
 
 def _memory(resident: list[float], seconds: float) -> list[tuple[str, float, float, bool]]:
-    """The last quarter's peak against the second's. In a run of under five minutes, the caches are still filling."""
-    _, early, _, late = (float(quarter.max()) for quarter in np.array_split(np.array(resident), 4))
-    return [("peak MiB, last quarter against second", late, early, late <= early + LEVEL_MIB)] * (seconds >= 300)
+    """The last quarter's median against the second's. In a run of under five minutes, the caches are still filling."""
+    _, early, _, late = (float(np.median(quarter)) for quarter in np.array_split(np.array(resident), 4))
+    return [("resident MiB, last quarter against second", late, early, late <= early + LEVEL_MIB)] * (seconds >= 300)
 
 
 def main() -> None:

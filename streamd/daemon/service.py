@@ -9,7 +9,6 @@ import threading
 import time
 from typing import Any, Self
 
-import numpy as np
 import zmq
 
 from streamd.daemon import web
@@ -17,6 +16,7 @@ from streamd.daemon.dispatch import Dispatch
 from streamd.daemon.executors import open_workers
 from streamd.daemon.intake import Intake, Source
 from streamd.daemon.logs import Throttle, log
+from streamd.daemon.memory import Heap
 from streamd.daemon.routes import Loaded, Route, warm_model
 from streamd.daemon.settings import Settings
 from streamd.daemon.systemd import Supervisor
@@ -36,22 +36,13 @@ _LAST_CALL_SECONDS = 5.0
 _PATIENCE_SECONDS = 30.0
 
 
-def _keep_freed_memory() -> None:
-    """glibc keeps freed memory up to twice the largest block that it has ever unmapped, and returns the rest.
-
-    Left at twice a frame, most frames land on fresh pages, whose faults cost more than all the rest of their handling.
-    """
-    np.empty(16 << 20, np.uint8)
-
-
 class Service:
     """Opening it binds the ports, and loads and warms the models. `run` serves until `stop`; `step` is one turn."""
 
     def __init__(self, settings: Settings) -> None:
-        _keep_freed_memory()
         self.settings, self.board, self._metrics = settings, Board(settings.dashboard_mib), Metrics()
         self.registry = self._metrics.registry
-        self._supervisor, self._throttle = Supervisor(), Throttle()
+        self._supervisor, self._throttle, self._heap = Supervisor(), Throttle(), Heap()
         self._stops = 0
         self._reload_asked = self._reloading = self._ready = self._busy = False
         self._reloaded: queue.SimpleQueue[list[Loaded] | Exception] = queue.SimpleQueue()
@@ -139,6 +130,7 @@ class Service:
         for source in self._sources.values():
             self._intake.tend(source)
         self._outlet.tend()
+        self._heap.tend()
         self._follow_reload()
         self._report_links()
 
