@@ -63,16 +63,16 @@ def open_page(browser: Browser, daemon: Daemon, shows: str = "slits") -> Page:
 
 
 def rates(daemon: Daemon, browser: Browser, turn: Callable[[], None], seconds: float) -> tuple[float, float, float]:
-    """Spectra a second, spectra a CPU-second of the daemon, and the browsers' cores, after two seconds to settle."""
+    """Spectra a second, spectra a CPU-second of the daemon, and the browsers' cores, after as long again to settle."""
     session = browser.new_browser_cdp_session()
 
     def clocks() -> np.ndarray:
         browsers = sum(process["cpuTime"] for process in session.send("SystemInfo.getProcessInfo")["processInfo"])
         return np.array([time.perf_counter(), daemon.metric("process_cpu_seconds_total"), browsers])
 
-    for length in (2, seconds):
+    for _ in range(2):  # a page costs twice as much in its first seconds
         start, spectra = clocks(), 0
-        while time.perf_counter() < start[0] + length:
+        while time.perf_counter() < start[0] + seconds:
             turn()
             spectra += ROWS
     wall, cpu, browsers = clocks() - start
