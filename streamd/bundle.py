@@ -69,9 +69,9 @@ def _pack_part(part: Part, path: str, files: dict[str, bytes]) -> dict[str, Any]
 def unpack(files: Mapping[str, bytes]) -> Bundle:
     """The inverse of `pack`, for files that `pack` or `read_files` gave."""
     manifest = json.loads(files[MANIFEST])
-    layout = Layout(**{key: tuple(it) if isinstance(it, list) else it for key, it in manifest["input"].items()})
+    layout: Any = {key: tuple(it) if isinstance(it, list) else it for key, it in manifest["input"].items()}
     parts = {role: _unpack_part(entry, files) for role, entry in manifest["parts"].items()}
-    return Bundle(manifest["name"], layout, parts, manifest["recipe"], manifest["quality"])
+    return Bundle(manifest["name"], Layout(**layout), parts, manifest["recipe"], manifest["quality"])
 
 
 def _unpack_part(entry: dict[str, Any], files: Mapping[str, bytes]) -> Part:

@@ -10,6 +10,7 @@ from numba.core import event
 
 # Every fast-math licence but those that assume no NaN or infinity, which our kernels must see.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_BARE: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
 
 _Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -22,7 +23,7 @@ kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy", fas
 inline: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, forceinline=True)
 """A piece of a kernel's inner loop."""
 
-piece: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, no_cpython_wrapper=True, _nrt=False)
+piece: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, **_BARE)
 """A function that only kernels call, and that makes no array, so it need not count references to any."""
 
 

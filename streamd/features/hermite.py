@@ -30,7 +30,7 @@ class _Plan(NamedTuple):
 
 class Hermite:
     def __init__(self, part: Part) -> None:
-        self._plan = _Plan(**part.tables, **part.settings)
+        self._plan = _Plan(**{**part.tables, **part.settings})
         self.size = self._plan.size
 
     def encode(self, data: np.ndarray) -> np.ndarray:

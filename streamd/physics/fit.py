@@ -43,7 +43,7 @@ class Solution(NamedTuple):
 def problem_of(
     instrument: Instrument, with_profile: bool = False, weights: tuple[float, ...] = (1, 1, 1, 1), free: int = 9
 ) -> Problem:
-    emphasis = np.maximum(np.float32(weights) / max(weights), 1e-6) ** 2
+    emphasis = np.maximum(np.array(weights, np.float32) / max(weights), 1e-6) ** 2
     return Problem(optics_of(instrument, with_profile), instrument.layout.used.astype(np.float32), emphasis, free)
 
 
@@ -90,7 +90,7 @@ def _take(problem: Problem, work: Workspace, data: np.ndarray, noise: np.ndarray
             squares += weights[channel, j] * (observed[channel, j] - level) ** 2
     for j in range(len(used)):
         zeroth, first = zeroth + weights[0, j], first + weights[0, j] * (observed[0, j] - np.float32(1))
-    return squares - first * (first / zeroth)
+    return float(squares - first * (first / zeroth))
 
 
 @piece

@@ -20,7 +20,7 @@ class Section(BaseModel):
 
 
 class Line(Section):
-    """`j` and `g` are (lower level, upper level). `opacity` is relative to the line that the `opacity` product means."""
+    """`j` and `g` are (lower level, upper level). `opacity` is relative to that in the `field` product."""
 
     wavelength: _Wavelength
     j: tuple[_J, _J]

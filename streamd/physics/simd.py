@@ -20,6 +20,7 @@ WIDTH = 8
 Lanes = Any
 """In annotations, a real or complex vector."""
 
+_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic  # callers do not pass the first parameter
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDEX = ir.IntType(32)
 _FAST = ("contract", "nsz", "arcp")
@@ -104,7 +105,7 @@ _define((operator.truediv,), _divide)
 class _Parts(AttributeTemplate):
     key = _Lanes
 
-    def generic_resolve(self, kind: _Lanes, name: str) -> _Lanes | None:
+    def generic_resolve(self, kind: _Lanes, name: str) -> _Lanes | None:  # type: ignore[override]
         return _REAL if kind.is_complex and name in ("real", "imag") else None
 
 
@@ -112,13 +113,13 @@ lower_getattr(_Lanes, "real")(lambda context, builder, kind, value: builder.extr
 lower_getattr(_Lanes, "imag")(lambda context, builder, kind, value: builder.extract_value(value, 1))
 
 
-@intrinsic
+@_intrinsic
 def spread(typing: Any, number: Any) -> Any:
     """The same real number in every lane."""
     return _REAL(number), lambda context, builder, signature, values: _split(context, builder, values[0], number)[0]
 
 
-@intrinsic
+@_intrinsic
 def pair(typing: Any, real: Any, imag: Any) -> Any:
     """real + i imag."""
 
@@ -137,7 +138,7 @@ def _is_plain(array: Any) -> bool:
     return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """`array.flat[index : index + WIDTH]` of a contiguous float32 array, unchecked."""
 
@@ -147,7 +148,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return (_REAL(array, types.intp), lower) if _is_plain(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The inverse of `load`."""
 
@@ -157,7 +158,7 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.none(array, types.intp, _REAL), lower) if _is_plain(array) else None
 
 
-@intrinsic
+@_intrinsic
 def total(typing: Any, lanes: Any) -> Any:
     """The sum over the lanes."""
 

@@ -96,6 +96,14 @@ def spectra_of(optics: Optics, states: np.ndarray, samples: int) -> np.ndarray:
     return spectra
 
 
+@kernel
+def with_derivatives(optics: Optics, state: np.ndarray, count: int) -> np.ndarray:
+    """One spectrum, then its derivatives by the first 9 or 10 entries of the state: (1 + count, 4, samples)."""
+    tables = tables_for(optics)
+    observe(optics, state, tables, count)
+    return tables.seen[: 1 + count]
+
+
 def synthesise(
     instrument: Instrument, atmospheres: at.Atmospheres, with_profile: bool = False, mu: float = 1
 ) -> np.ndarray:

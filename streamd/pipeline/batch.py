@@ -124,7 +124,7 @@ class Batch:
             level = np.abs(np.nan_to_num(rows[:, :1].astype(np.float32), posinf=0, neginf=0)).mean(
                 axis=2, keepdims=True
             )
-            return np.maximum(level * np.float32(layout.noise)[:, None], 1e-30)
+            return np.maximum(level * np.array(layout.noise, np.float32)[:, None], 1e-30)
         if layout.masked and rows.shape[2] == layout.samples:
             rows = np.compress(layout.used, rows, axis=2)
         return estimate_noise(np.ascontiguousarray(rows, np.float32))

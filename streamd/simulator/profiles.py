@@ -49,7 +49,7 @@ def draw(instrument: Instrument, population: Population, rng: np.random.Generato
     states[realistic] = _sunlike(population, rng, count)
     clean[realistic] = _flawed(instrument, _mixed(instrument, states[realistic], rng), rng)
 
-    noise = np.tile(np.float32(instrument.noise), (n, 1))
+    noise = np.tile(np.array(instrument.noise, np.float32), (n, 1))
     noise[~realistic, 0] = min(instrument.noise)
     noise[realistic, :1] *= rng.uniform(0.65, 1.35, (count, 1))
     noise[realistic, 1:] *= np.exp(rng.uniform(np.log(0.75), np.log(1.6), (count, 1)))

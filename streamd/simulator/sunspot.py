@@ -22,7 +22,7 @@ class Sunspot:
         self._jitter = rng.uniform(0.1, 0.9, (64, 64, 2))
         self._phases = rng.uniform(0, 2 * np.pi, (4, _WAVES))
         self._directions = rng.normal(0, 1, (4, 2, _WAVES))
-        self._spokes = rng.integers(radius, 4 * radius + 2, _WAVES)
+        self._spokes = rng.integers(int(radius), int(4 * radius) + 2, _WAVES)
 
     def atmospheres(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
         """At arcseconds from the centre of the spot. Intensities are in units of the quiet Sun's continuum."""

@@ -1,9 +1,11 @@
 """Adapts a trained extractor to an instrument's real spectra.
 
 The encoder stays as it is, so the features keep their meaning and all that was trained on them stays valid. The decoder
-gains a correction: a kernel ridge regression from the features to what it misses in those spectra.
+gains a correction: a kernel ridge regression from the spectrum that it makes to what that misses. On a slit or two this
+does as well as training both networks further.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,44 +14,53 @@ from sklearn.linear_model import RidgeCV
 from streamd.features.graphs import GraphExtractor
 from streamd.part import Part
 from streamd.training.examples import Examples
-from streamd.training.kernels import gaussian_kernel, standardiser
+from streamd.training.kernels import gaussian_kernel
 from streamd.training.linear import principal_axes
 from streamd.training.onnx_export import Array, applied, export
 from streamd.training.scaling import divided
 
-_MOST_ROWS, _MOST_CENTRES, _MOST_COMPONENTS = 20_000, 384, 64
-_GAMMA = 0.25  # over the number of features
-_WILD = 10  # times the median misfit: a cosmic ray or a flare, which must not teach
+_MOST_ROWS, _CENTRES = 20_000, 384
+_INPUTS, _OUTPUTS = 40, 64  # principal components
+_GAMMA = 0.2  # for inputs whose variances add up to 1
+_WILD = 20  # times the median misfit: a cosmic ray or a flare, which must not teach
 
 
 def adapt(extractor: Part, examples: Examples) -> Part:
-    layout, runner, rng = examples.layout, GraphExtractor(extractor), np.random.default_rng(0)
-    rows = rng.permutation(len(examples.data))[:_MOST_ROWS]
-    data, features = examples.data[rows], runner.encode(examples.data[rows])
+    layout, runner = examples.layout, GraphExtractor(extractor)
+    examples = examples.only(np.random.default_rng(0).permutation(len(examples.data))[:_MOST_ROWS])
+    features = runner.encode(examples.data)
     scale = features[:, :1, None] if layout.scale_free else None
-    noise = divided(examples.noise[rows], scale)
-    unit = np.median(noise, axis=0)
-    missed = (divided(data - runner.decode(features), scale) / unit * layout.used).reshape(len(rows), -1)
-    misfit = (missed**2).mean(axis=1)
-    weights = 1 / np.maximum(misfit, np.median(misfit)) * (misfit <= _WILD * np.median(misfit))
-
-    mean, gain = standardiser(features[:, layout.scale_free :])
-    centres = (features[:_MOST_CENTRES, layout.scale_free :] - mean) * gain
-
-    def terms(features: Array) -> Array:
-        return gaussian_kernel((features[:, int(layout.scale_free) :] - mean) * gain, centres, _GAMMA / len(mean))
-
-    usual = np.average(missed, axis=0, weights=weights)
-    axes = principal_axes((missed - usual) * np.sqrt(weights)[:, None], _MOST_COMPONENTS)
-    ridge = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=True).fit(
-        terms(features), (missed - usual) @ axes, weights
-    )
-    to_unit = np.repeat(unit[:, 0], layout.samples)
+    unit = np.median(divided(examples.noise, scale), axis=0) * np.ones(layout.samples)
+    made, wanted = (divided(each, scale) / unit for each in (runner.decode(features), examples.data))
+    correction = _regression(made.reshape(len(made), -1), ((wanted - made) * layout.used).reshape(len(made), -1))
 
     def decode(features: Array) -> Array:
-        flat = (terms(features) @ ridge.coef_.T + ridge.intercept_) @ (axes.T * to_unit) + usual * to_unit
-        flat = flat * features[:, :1] if layout.scale_free else flat
-        correction = features.__array_namespace__().reshape(flat, (-1, layout.channels, layout.samples))
-        return applied(extractor.graphs["decoder"], features) + correction
+        xp, scale = features.__array_namespace__(), features[:, :1] if layout.scale_free else None
+        flat = xp.reshape(applied(extractor.graphs["decoder"], features), (-1, unit.size))
+        missed = correction(divided(flat, scale) / unit.ravel()) * unit.ravel()
+        return xp.reshape(flat + (missed if scale is None else missed * scale), (-1, *unit.shape))
 
     return replace(extractor, graphs={**extractor.graphs, "decoder": export(decode, features[:64])})
+
+
+def _regression(made: np.ndarray, missed: np.ndarray) -> Callable[[Array], Array]:
+    """From flat spectra to what they miss, both in units of the noise. Each component gets the ridge that suits it."""
+    misfit = (missed**2).mean(axis=1)
+    weights = (misfit <= _WILD * np.median(misfit)) / np.maximum(misfit, np.median(misfit) + 1e-9)
+    usual = np.average(missed, axis=0, weights=weights)
+    outputs = principal_axes((missed - usual) * np.sqrt(weights)[:, None], _OUTPUTS)
+
+    mean = made.mean(axis=0)
+    inputs = principal_axes(made - mean, _INPUTS)
+    spread = ((made - mean) @ inputs).std(axis=0) + 1e-3
+    inputs = inputs / np.sqrt(spread * spread.sum())  # half whitened, so that the fainter components count too
+    centres = (made[:_CENTRES] - mean) @ inputs
+
+    def likeness(spectra: Array) -> Array:
+        return gaussian_kernel((spectra - mean) @ inputs, centres, _GAMMA)
+
+    power, axes = np.linalg.eigh(likeness(made[:_CENTRES]))
+    whiten = axes / np.sqrt(np.maximum(power, 1e-3))  # Nyström's features, in which a plain ridge is the kernel's
+    ridge = RidgeCV(np.logspace(-4, 3, 15), alpha_per_target=True)
+    ridge.fit(likeness(made) @ whiten, (missed - usual) @ outputs, weights)
+    return lambda spectra: (likeness(spectra) @ (whiten @ ridge.coef_.T) + ridge.intercept_) @ outputs.T + usual

@@ -54,4 +54,4 @@ def _metric(features: np.ndarray, spectra: np.ndarray, scale_free: bool) -> np.n
     x = (features - features.mean(axis=0)).astype(float)
     x[:, 0] *= not scale_free
     slope = np.linalg.lstsq(x, wanted, rcond=1e-5)[0]
-    return np.linalg.qr(slope.T, mode="r").T.astype(np.float32)
+    return np.linalg.qr(slope.T).R.T.astype(np.float32)

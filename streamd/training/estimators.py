@@ -14,17 +14,23 @@ from streamd.physics import atmosphere as at
 from streamd.physics.estimators import CODE
 from streamd.progress import Progress
 from streamd.training import layers
-from streamd.training.kernels import gaussian_kernel, standardiser
+from streamd.training.kernels import gaussian_kernel
 from streamd.training.onnx_export import Array, export
 from streamd.training.rounds import Columns, Schedule, Weights, minimise
 
 Pairs = tuple[np.ndarray, np.ndarray]
 """Float32 features, without the brightness, and what each row should give."""
 
-_MATTERS = np.float32([0.5, 0.5, 0.5, 1, 0.3, 1, 0.7, 0.1, 0.2])
+_MATTERS = np.array([0.5, 0.5, 0.5, 1, 0.3, 1, 0.7, 0.1, 0.2], np.float32)
 """Errors in each entry of a code that are about equally bad."""
 _CELL = 128  # entries of a table that belong to one cell
 _ONE_SIGMA = 0.6827
+
+
+def _standardiser(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the gain that gives unit variance."""
+    spread = features.std(axis=0)
+    return features.mean(axis=0), 1 / np.maximum(spread, 1e-4 * spread.max() + 1e-30)
 
 
 def _regress(
@@ -37,7 +43,7 @@ def _regress(
 ) -> Part:
     """A residual network that minimises the mean `penalty(outputs, targets)`."""
     held_out = features, targets = fresh()
-    (mean, gain), centre, spread = standardiser(features), targets.mean(axis=0), targets.std(axis=0) + np.float32(1e-3)
+    (mean, gain), centre, spread = _standardiser(features), targets.mean(axis=0), targets.std(axis=0) + np.float32(1e-3)
 
     def network(weights: Weights, x: Array) -> Array:
         return layers.residual(weights, (x - mean) * gain) * spread + centre
@@ -72,7 +78,7 @@ def train_error_bars(fresh: Callable[[], Pairs], rounds: int, progress: Progress
 def train_table(pairs: Pairs) -> Part:
     """See `streamd.physics.estimators.Table`. A cell holds twice its share of entries, so that cells overlap."""
     features, codes = pairs
-    mean, gain = standardiser(features)
+    mean, gain = _standardiser(features)
     x = (features - mean) * gain
     centres = MiniBatchKMeans(len(x) // _CELL, n_init=1, random_state=0).fit(x).cluster_centers_
     slopes, places, offsets = [], [], []
@@ -85,14 +91,16 @@ def train_table(pairs: Pairs) -> Part:
         slopes.append(np.hstack([slope, slope / _MATTERS]))
         places.append((near @ slope / _MATTERS).T)
         offsets.append(wanted - near @ slope)
-    tables = {"mean": mean, "gain": gain, "centres": centres.T, "slopes": np.float32(slopes)}
-    return Part("table", tables=tables | {"places": np.float16(places), "offsets": np.float16(offsets)})
+    tables = {"mean": mean, "gain": gain, "centres": centres.T, "slopes": np.array(slopes, np.float32)}
+    return Part(
+        "table", tables=tables | {"places": np.array(places, np.float16), "offsets": np.array(offsets, np.float16)}
+    )
 
 
 def train_svm(pairs: Pairs, progress: Progress) -> Part:
     """Support-vector regression with a Gaussian kernel, one machine for each entry of the code."""
     features, codes = pairs
-    mean, gain = standardiser(features)
+    mean, gain = _standardiser(features)
     x, gamma = (features - mean) * gain, 0.35 / len(mean)
     centre, spread = codes.mean(axis=0), codes.std(axis=0) + 1e-6
     weights, offset = np.zeros((len(x), CODE), np.float32), centre.copy()

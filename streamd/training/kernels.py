@@ -1,14 +1,8 @@
-"""What the regressions on features share."""
+"""The kernel of the support-vector machines and of adaptation."""
 
 import numpy as np
 
 from streamd.training.onnx_export import Array
-
-
-def standardiser(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the gain that gives unit variance."""
-    spread = features.std(axis=0)
-    return features.mean(axis=0), 1 / np.maximum(spread, 1e-4 * spread.max() + 1e-30)
 
 
 def gaussian_kernel(x: Array, centres: np.ndarray, gamma: float) -> Array:

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from streamd.physics.optics import optics_of
+from streamd.physics.synthesis import spectra_of
+from streamd.simulator.population import Population
+from streamd.simulator.profiles import draw
+from streamd.simulator.telescope import HINODE, scan
+
+
+def test_a_seed_fixes_the_scan():
+    first, again, other = (next(scan(seed, 4, 16)).frame.data for seed in (1, 1, 2))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_the_spot_is_dark_and_strong_and_its_truth_is_what_the_fit_finds(hinode):
+    exposure = list(scan(slits=3, height=256))[1]
+    truth, found = exposure.truth, hinode.process(exposure.frame, ["field"], noise=exposure.noise)["field"]
+    assert truth["strength"][128] > 2000 > 5 * np.median(truth["strength"][:20])
+    assert truth["continuum"][128] < 0.5 * truth["continuum"][:20].mean()
+    assert np.median(np.abs(found["longitudinal"] - truth["longitudinal"])) < 10
+
+
+def test_only_realistic_profiles_have_net_circular_polarisation():
+    drawn = draw(HINODE, Population(realistic=0.5), np.random.default_rng(0), 1000)
+    plain = ~drawn.realistic
+    assert plain.mean() == pytest.approx(0.5, abs=0.06)
+    np.testing.assert_array_equal(drawn.clean[plain], spectra_of(optics_of(HINODE), drawn.states[plain], 112))
+    asymmetry = np.abs(drawn.clean[:, 3].sum(axis=1)) / np.abs(drawn.clean[:, 3]).sum(axis=1)
+    assert np.median(asymmetry[plain]) < 0.003 < 0.01 < np.median(asymmetry[~plain])
