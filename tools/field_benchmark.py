@@ -2,7 +2,8 @@
 
 python -m tools.field_benchmark [HINODE_FILES ...]
 
-Every answer is judged by its χ² under one synthesis. A row is good within 5% of the best χ² that any solver found.
+Every answer is judged by its χ² under one synthesis. A row is good within 5% of the best χ² that any solver found,
+or below 1.1. pyMilne writes its progress to standard error.
 """
 
 import argparse
@@ -28,6 +29,7 @@ Solver = Callable[[np.ndarray, np.ndarray], at.Atmospheres]
 
 START = dict(zip(at.PARAMETERS, np.array([[1000, 60, 45, 0, 0.03, 20, 0.3, 0.2, 0.8]]).T, strict=True))
 ROWS = 500
+NOISE_LEVEL = 1.1  # the χ² at which pyMilne stops
 
 
 def scipy_fit(data: np.ndarray, noise: np.ndarray) -> at.Atmospheres:
@@ -56,7 +58,9 @@ def pymilne_fit(data: np.ndarray, noise: np.ndarray, starts: int) -> at.Atmosphe
     start = np.hstack(list(START.values()))
     start[1:3] = np.radians(start[1:3])
     guesses, sigma = code.repeat_model(start, 1, len(data)), noise * np.ones(112)
-    found = code.invert(guesses, data[None].astype(float), sigma, nRandom=starts, nIter=30, chi2_thres=1.2)[0][0].T
+    found = code.invert(guesses, data[None].astype(float), sigma, nRandom=starts, nIter=30, chi2_thres=NOISE_LEVEL)[0][
+        0
+    ].T
     found[1:3] = np.degrees(found[1:3])
     return dict(zip(at.PARAMETERS, found, strict=True))
 
@@ -96,10 +100,8 @@ def main() -> None:
                 found, rows = solve(data, noise), rows + len(data)
             misfit = ((synthesise(HINODE, found) - data) / noise) ** 2
             rates[solver], chi2[solver] = rows / spent, np.nan_to_num(misfit.mean(axis=(1, 2)), nan=np.inf)
-        best = np.min(list(chi2.values()), axis=0)
-        rows = [
-            (it, rate, rates["streamd"] / rate, 100 * np.mean(chi2[it] < 1.05 * best)) for it, rate in rates.items()
-        ]
+        enough = np.maximum(1.05 * np.min(list(chi2.values()), axis=0), NOISE_LEVEL)
+        rows = [(it, rate, rates["streamd"] / rate, 100 * np.mean(chi2[it] < enough)) for it, rate in rates.items()]
         print_table(["solver", "profiles a CPU-second", "streamd's lead", "% good"], rows, name)
 
 

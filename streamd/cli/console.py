@@ -38,12 +38,15 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     """Floats get four significant figures, and text is never taken for markup."""
     from rich import box
     from rich.console import Console
-    from rich.table import Table
+    from rich.table import Column, Table
 
-    table = Table(*columns, title=title, box=box.SIMPLE_HEAD, title_justify="left")
+    headings = (Column(name, overflow="fold") for name in columns)
+    table = Table(*headings, title=title, box=box.SIMPLE_HEAD, title_justify="left")
     for row in rows:
         table.add_row(*map(_cell, row))
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print(table)
 
 
 def _cell(value: object) -> str:

@@ -88,11 +88,17 @@ def _encode(plan: _Plan, data: np.ndarray) -> np.ndarray:
             window = slice(plan.edges[line], plan.edges[line + 1])
             axis, used, signal = plan.axis[window], plan.used[window], data[row, :, window].astype(np.float64)
             signal[0] -= level
-            features[row, 1 + 2 * line], features[row, 2 + 2 * line] = _centre_and_width(axis, used, signal[0])
+            centre, width = _centre_and_width(axis, used, signal[0])
+            spanning = max(centre - axis[0], axis[-1] - centre) / math.sqrt(2 * orders - 1)  # wider only loses detail
+            features[row, 1 + 2 * line], features[row, 2 + 2 * line] = centre, min(width, spanning + 1e-9)
             centre, width = features[row, 1 + 2 * line], features[row, 2 + 2 * line]  # as the decoder will see them
             basis = functions(axis, float(centre), float(width), orders) * used
-            gram = basis @ basis.T + _RIDGE * np.eye(orders)
-            terms[:, line] = np.linalg.solve(gram, basis @ signal.T) / (level if plan.scale_free else 1)
+            gram, right = basis @ basis.T + _RIDGE * np.eye(orders), basis @ signal.T
+            for channel in range(plan.channels):  # on samples the functions are not orthogonal, so none may be cut off
+                kept = len(range(1 + 2 * lines + line * plan.channels + channel, plan.size, lines * plan.channels))
+                if kept:
+                    solved = np.linalg.solve(gram[:kept, :kept], right[:kept, channel])
+                    terms[:kept, line, channel] = solved / (level if plan.scale_free else 1)
     return features[:, : plan.size].copy()
 
 

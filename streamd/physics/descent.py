@@ -12,7 +12,7 @@ from streamd.physics.optics import Optics
 from streamd.physics.synthesis import ROWS, Tables, aligned_zeros, observe, tables_for
 
 _MOST_STEPS = 40
-_TOLERANCE = 3e-3  # of the cost
+_TOLERANCE = 1.3  # of the cost for each degree of freedom: a step of about one error bar
 _PINNED = 1e30
 
 
@@ -58,8 +58,8 @@ def evaluate(optics: Optics, work: Workspace, state: np.ndarray, derivatives: in
 
 
 @piece
-def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int) -> tuple[float, float, bool]:
-    """Improve the first `free` entries of `state` until a step promises next to nothing.
+def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int, freedom: float) -> tuple[float, float, bool]:
+    """Improve the first `free` entries of `state` until a step promises next to nothing, and take that step too.
 
     Returns the first cost, the last, and whether that happened. `work.curvature` is left at that of the state or of
     the one before.
@@ -71,7 +71,7 @@ def descend(optics: Optics, work: Workspace, state: np.ndarray, free: int) -> tu
             gradient_of(work.tables.seen, work.pull, free, work.gradient)
             curvature_of(work.tables.seen, work.weights, free, work.curvature)
         promised = _propose(work, state, free, damping * cost)
-        last = not promised > _TOLERANCE * cost
+        last = not promised > _TOLERANCE * cost / freedom
         new_cost = evaluate(optics, work, work.trial, 0 if last else free)
         gain, moved = (cost - new_cost) / promised, new_cost < cost
         if moved:

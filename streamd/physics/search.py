@@ -11,7 +11,7 @@ from streamd.physics.normal import invert
 from streamd.physics.optics import Optics
 
 _UNEXPLAINED = 0.1  # of the lines' signal; the asymmetries of real profiles come to a few hundredths
-_FAR = 20  # a descent that divides the cost by more began where the network does not know its way
+_FAR = 100  # a descent that divides the cost by more began where the network does not know its way
 
 _BLIND = np.array([(0, 0.1), (2, 3), (-2, 3), (0, 16)])
 """The longitudinal field and the square of the transverse one, for the starts that owe nothing to the network."""
@@ -35,19 +35,21 @@ def search(
 
     The spectrum has that many `values`, and would cost `lineless` with no lines.
     """
-    freedom, other = max(values - free, 1), work.other
-    first, cost, converged = descend(optics, work, state, free)
+    freedom, other, confirmed = max(values - free, 1), work.other, False
+    first, cost, converged = descend(optics, work, state, free, freedom)
     _covariance(work, free, cost / freedom, covariance)
     for attempt in range(len(_BLIND) + 1):
         if attempt < len(_BLIND):
             doubtful = not converged or cost > _UNEXPLAINED * lineless or first > _FAR * cost
-            if not (doubtful and cost > freedom + 4 * math.sqrt(2 * freedom)):
+            if confirmed or not (doubtful and cost > freedom + 4 * math.sqrt(2 * freedom)):
                 continue
             _blind_start(optics, work, _BLIND[attempt], other)
         elif free <= at.FILLING or not _concentrated(state, other):
             break
-        _, new_cost, settled = descend(optics, work, other, free)
-        if new_cost < cost * (1 - 4 / freedom):  # by more than noise alone would gain
+        _, new_cost, settled = descend(optics, work, other, free, freedom)
+        chance = 4 * cost / freedom  # what noise alone could gain
+        confirmed = abs(new_cost - cost) < chance and cost < _UNEXPLAINED * lineless
+        if new_cost < cost - chance:
             cost, converged = new_cost, settled
             for entry in range(at.SIZE):
                 state[entry] = other[entry]

@@ -35,7 +35,7 @@ def aligned_zeros(rows: int, points: int) -> np.ndarray:
 @kernel
 def tables_for(optics: Optics) -> Tables:
     emergent = aligned_zeros(ROWS, len(optics.points))
-    seen = aligned_zeros(ROWS, optics.samples) if len(optics.taps) > 1 else emergent
+    seen = aligned_zeros(ROWS, optics.samples) if len(optics.taps) else emergent
     return Tables(emergent, aligned_zeros(ROWS, len(optics.points)), seen, np.empty(at.SIZE))
 
 
@@ -45,7 +45,7 @@ def observe(optics: Optics, state: np.ndarray, tables: Tables, derivatives: int)
     emerge(optics, state, tables.emergent, derivatives > 0)
     if state[at.FILLING] < 1 or derivatives > at.FILLING:
         _add_stray_light(optics, state, tables, derivatives)
-    if len(optics.taps) > 1:
+    if len(optics.taps):
         _blur(optics, tables.emergent, tables.seen, 1 + derivatives)
 
 
@@ -69,18 +69,18 @@ def _add_stray_light(optics: Optics, state: np.ndarray, tables: Tables, derivati
 
 @piece
 def _blur(optics: Optics, sharp: np.ndarray, blurred: np.ndarray, rows: int) -> None:
-    points, samples, taps = sharp.shape[2], blurred.shape[2], optics.taps
+    samples, (vectors, count, _) = blurred.shape[2], optics.taps.shape
     for row in range(rows):
-        for j in range(0, samples, WIDTH):
+        for vector in range(vectors):
             i = q = u = v = spread(0)
-            for k in range(len(taps)):
-                source = 4 * row * points + j + k * optics.stride
-                i += load(sharp, source) * taps[k]
-                q += load(sharp, source + points) * taps[k]
-                u += load(sharp, source + 2 * points) * taps[k]
-                v += load(sharp, source + 3 * points) * taps[k]
+            for k in range(count):
+                tap, point = load(optics.taps, (vector * count + k) * WIDTH), np.uint64(optics.firsts[vector] + k)
+                i += tap * sharp[row, 0, point]
+                q += tap * sharp[row, 1, point]
+                u += tap * sharp[row, 2, point]
+                v += tap * sharp[row, 3, point]
             for channel, light in enumerate((i, q, u, v)):
-                store(blurred, (4 * row + channel) * samples + j, light)
+                store(blurred, (4 * row + channel) * samples + vector * WIDTH, light)
 
 
 @kernel

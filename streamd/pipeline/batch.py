@@ -121,9 +121,7 @@ class Batch:
         if self.frame.noise is not None:
             return self._given_noise
         if layout.noise is not None and rows.shape[2] < FEWEST_SAMPLES:
-            level = np.abs(np.nan_to_num(rows[:, :1].astype(np.float32), posinf=0, neginf=0)).mean(
-                axis=2, keepdims=True
-            )
+            level = np.abs(np.nan_to_num(rows[:, :1].astype(np.float32), posinf=0, neginf=0)).max(2, keepdims=True)
             return np.maximum(level * np.array(layout.noise, np.float32)[:, None], 1e-30)
         if layout.masked and rows.shape[2] == layout.samples:
             rows = np.compress(layout.used, rows, axis=2)

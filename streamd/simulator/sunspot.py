@@ -35,7 +35,9 @@ class Sunspot:
         granules, mottle = self._granulation(x, y), self._mottling(1, x, y, 0.8)
 
         network = quiet * _inside(granules, -0.6, 0.25) * _inside(-self._mottling(2, x, y, 6), -1, 0.25)
-        ordered = (2900 / (1 + 2.2 * r**2) - 110 * penumbra * filaments) * (spot + quiet * 0.45 * np.exp(-4 * np.abs(r - 1)))
+        ordered = (2900 / (1 + 2.2 * r**2) - 110 * penumbra * filaments) * (
+            spot + quiet * 0.45 * np.exp(-4 * np.abs(r - 1))
+        )
         tilt = np.radians(np.minimum(80 * r + 6 * penumbra * filaments, 87))
         vertical = self._polarity * (ordered * np.cos(tilt) + 1300 * network + 25 * quiet * mottle)
         level = ordered * np.sin(tilt) * np.exp(1j * (angle + 0.12)) + 60 * quiet * np.exp(2j * mottle)
@@ -59,7 +61,9 @@ class Sunspot:
 
     def _mottling(self, which: int, x: np.ndarray, y: np.ndarray, size: float) -> np.ndarray:
         """A smooth random pattern of unit variance."""
-        return np.cos(np.c_[x, y] @ self._directions[which] / size + self._phases[which]).sum(axis=1) * np.sqrt(2 / _WAVES)
+        return np.cos(np.c_[x, y] @ self._directions[which] / size + self._phases[which]).sum(axis=1) * np.sqrt(
+            2 / _WAVES
+        )
 
     def _granulation(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """About +1 inside a granule and -1.5 in a lane: the cells around the points of a jittered lattice."""

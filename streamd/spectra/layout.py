@@ -18,7 +18,7 @@ class Layout:
     masked: the samples that the model never looks at, such as those under telluric lines.
     light: where the first channel is an intensity, whether the model takes it in any unit, its first feature then
         being the brightness, or only normalised to the continuum.
-    noise: each channel's usual noise over the mean intensity, for spectra with too few samples to tell their own.
+    noise: each channel's usual noise over the continuum, for spectra with too few samples to tell their own.
     """
 
     channels: int

@@ -25,9 +25,9 @@ from streamd.training.stokes_recipe import Recipe
 
 _KINDS = ("aann", "pca", "hermite")
 _SIZES = (2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80, 112, 160)
-_NETWORK_SIZES = (3, 10, 20)
+_NETWORK_SIZES = (3, 5, 10, 20)
 _PAPERS_EXAMPLE = (10, 10.27)
-_ERRORS = {"strength": "B (G)", "inclination": "inclination (°)", "azimuth": "azimuth (°)", "velocity": "v (km/s)"}
+_ERRORS = {"strength": "B (G)", "inclination": "incl. (°)", "azimuth": "azim. (°)"}
 _FEWEST, _MOST = 40, 20_000  # rows of a user's
 _AS_GOOD = 1.03  # a χ² within this of the best
 
@@ -43,14 +43,14 @@ def compare_simulated(out: Path, progress: Progress = silent) -> dict[str, Any]:
     curves = _curves(trained, reference, np.mean)
     shipped = paper.bundle.parts["extractor"]
     chi2 = unlabelled.reconstruction_chi2(shipped, reference)
-    marks = {"the shipped `paper` model": (10, chi2.mean()), "the paper's example": _PAPERS_EXAMPLE}
+    marks = {"the shipped paper model": (10, chi2.mean()), "the paper's example": _PAPERS_EXAMPLE}
     figures.convergence(curves, "mean", marks).savefig(out / "figure5.png")
     _draw_typical({"aann": shipped}, reference, out / "figure4.png")
 
-    models = {"aann, 10": paper}
+    models = {"aann 10": paper}
     for kind, size in (("pca", 10), ("hermite", 40)):
-        models[f"{kind}, {size}"] = _with_field(recipe, trained[kind][size], rng, progress)
-    hinode = {"aann, 20": load("hinode")}
+        models[f"{kind} {size}"] = _with_field(recipe, trained[kind][size], rng, progress)
+    hinode = {"aann 20": load("hinode")}
     tables = [
         _chi2_table("Mean χ² of 500 profiles, by number of features", curves),
         _inversions("Median errors of the inversions, where only the field varies", models, recipe),
@@ -150,7 +150,7 @@ def _with_field(recipe: Recipe, extractor: Part, rng: np.random.Generator, progr
 
 
 def _inversions(title: str, models: dict[str, Model], recipe: Recipe) -> dict[str, Any]:
-    columns = ["features", "method", *_ERRORS.values(), "profiles a CPU-second"]
+    columns = ["features", "method", *_ERRORS.values(), "a CPU-second"]
     return {"title": title, "columns": columns, "rows": list(_inversion_rows(models, recipe))}
 
 

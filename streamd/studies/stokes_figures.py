@@ -51,5 +51,5 @@ def convergence(curves: Curves, statistic: str, marks: Mapping[str, tuple[int, f
         axes.plot(*point, marker=marker, markersize=11, color="0.15", linestyle="none", label=name)
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure

@@ -7,7 +7,7 @@ from streamd.simulator.telescope import scan
 
 
 def test_compare_judges_the_extractors_on_a_users_profiles(streamd_command, tmp_path):
-    np.save(tmp_path / "slit.npy", next(scan(slits=1, height=400)).frame.data[:, ::3, 70:78])
+    np.save(tmp_path / "slit.npy", next(scan(slits=1, height=400)).frame.data[:, 0, 60:90])
     streamd_command("compare", tmp_path / "slit.npy", "--out", tmp_path / "out")
     results = json.loads((tmp_path / "out" / "results.json").read_text())
     chi2 = {kind: value for kind, value, _ in results["tables"][1]["rows"]}
