@@ -4,10 +4,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock -
 
 .PHONY: demo test lock
 
-demo: .venv/.runtime
+demo: .venv/.runtime .venv/.kernels
 	$(BIN)/streamd demo
 
-test: .venv/.dev
+test: .venv/.dev .venv/.kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -26,4 +26,9 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	touch $@
+
+# numba's cache misses a change in a function that a kernel calls from another file.
+.venv/.kernels: $(shell grep -rlE 'numba|streamd\.jit' --include='*.py' streamd) | $(BIN)/python
+	find streamd -name '*.nb[ic]' -delete
 	touch $@

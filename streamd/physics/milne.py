@@ -1,4 +1,4 @@
-"""The Unno-Rachkovsky solution with magneto-optical terms, and its derivatives, eight wavelengths at a time.
+"""The Unno-Rachkovsky solution with magneto-optical terms, and its derivatives, a vector of wavelengths at a time.
 
 The emergent light is S0 (1, 0, 0, 0) + S1 y, where K y = (1, 0, 0, 0) and K is the propagation matrix. Each
 derivative is then -K⁻¹ dK y (Orozco Suárez and del Toro Iniesta 2007). We solve in axes turned to the field's azimuth,

@@ -1,7 +1,7 @@
-"""Eight float32 values, real or complex, as one number inside a numba kernel.
+"""A vector of float32 values, real or complex, as one number inside a numba kernel.
 
 Arithmetic on `Lanes` compiles straight to vector instructions, on any CPU, so the physics reads as it would for one
-wavelength and runs on eight. The compiler's own vectoriser gives up on a loop with fifty outputs that might overlap.
+wavelength and runs on eight or sixteen. The compiler's own vectoriser gives up on a loop with fifty outputs that might overlap.
 Operands may be mixed with ordinary real numbers.
 """
 
@@ -9,13 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model, type_callable
 
-WIDTH = 8
+# numba files its cache under the host's CPU only when it compiles for that, so only then may the width depend on it.
+_FOR_HOST = config.CPU_NAME is None and config.CPU_FEATURES is None
+WIDTH = 16 if _FOR_HOST and binding.get_host_cpu_features().get("avx512f") else 8
 
 Lanes = Any
 """In annotations, a real or complex vector."""
@@ -164,7 +166,7 @@ def total(typing: Any, lanes: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         (sums,) = values
-        for half in (4, 2, 1):
+        for half in (each for each in (8, 4, 2, 1) if each < WIDTH):
             order = ir.VectorType(_INDEX, WIDTH)([lane ^ half for lane in range(WIDTH)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, order))
         return builder.extract_element(sums, _INDEX(0))
