@@ -75,12 +75,14 @@ def in_daemon(job: Job, frames: list[streamd.Frame]) -> Iterator[tuple[float, in
 
 def in_command(job: Job, file: Path) -> tuple[float, int]:
     run = ("run", "--products", job.product, "--out", file.with_name("out.npz"))
-    command = ("compress", "--out", file.with_name("out.sdz")) if job.product == "telemetry" else run
+    bounded = job.product == "telemetry" and "features_only" not in job.options  # what an .sdz file can hold
+    command = ("compress", "--out", file.with_name("out.sdz")) if bounded else run
     _, cpu, peak = measure("-m", "streamd", *command, file, "--model", job.model, *job.flags)
     return cpu, round(peak)
 
 
 def everywhere(name: str, job: Job, frames: list[streamd.Frame], folder: Path) -> Iterator[list[Any]]:
+    frames = frames[1:] if "bits" in job.options else frames  # one row's budget would not hold a header
     for frame, served in zip(frames, list(in_daemon(job, frames)), strict=True):
         file = folder / "frame.npz"
         np.savez(file, data=frame.data, **({} if frame.axis is None else {"axis": frame.axis}))

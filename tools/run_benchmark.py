@@ -26,6 +26,13 @@ model = streamd.load("hinode")
 for frame in streamd.read(sys.argv[1]):
     model.process(frame, ["field"], method=sys.argv[2])
 """
+# A process inherits its parent's peak memory, so a small one starts it.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
 
 
 def write_scan(folder: Path, slits: int, rows: int) -> Path:
@@ -39,14 +46,12 @@ def write_scan(folder: Path, slits: int, rows: int) -> Path:
 
 def measure(*arguments: object) -> tuple[float, float, float]:
     """Seconds, CPU-seconds and peak MiB of Python with these arguments."""
-    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, **quiet
-    )
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        raise SystemExit(f"failed: {process.args}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    start, command = time.perf_counter(), [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"failed: {arguments}\n{done.stderr}")
+    cpu, peak = map(float, done.stdout.split())
+    return time.perf_counter() - start, cpu, peak
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """A vector of float32 values, real or complex, as one number inside a numba kernel.
 
 Arithmetic on `Lanes` compiles straight to vector instructions, on any CPU, so the physics reads as it would for one
-wavelength and runs on eight or sixteen. The compiler's own vectoriser gives up on a loop with fifty outputs that might overlap.
-Operands may be mixed with ordinary real numbers.
+wavelength and runs on eight or sixteen. The compiler's own vectoriser gives up on a loop with fifty outputs that might
+overlap. Operands may be mixed with ordinary real numbers.
 """
 
 import operator

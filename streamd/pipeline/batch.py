@@ -11,7 +11,7 @@ from streamd.pipeline.flags import Flag
 from streamd.pipeline.screening import LIMITS, screen
 from streamd.pipeline.stages import Stages
 from streamd.spectra.frame import Frame
-from streamd.spectra.noise import FEWEST_SAMPLES, estimate_noise
+from streamd.spectra.noise import FEWEST_SAMPLES, chi2, estimate_noise
 from streamd.spectra.resample import Resampler
 
 T = TypeVar("T")
@@ -150,11 +150,7 @@ class Batch:
         """
         if not self.has_spectra or self.stages.preprocesses:
             return np.full(len(self), np.nan, np.float32)
-        with np.errstate(all="ignore"):
-            misfit = (self.prepared - self.reconstruction) / self.noise
-            if self.stages.layout.masked:
-                misfit = misfit[..., self.stages.layout.used]
-            return np.einsum("ncs,ncs->n", misfit, misfit) / np.float32(misfit.shape[1] * misfit.shape[2])
+        return chi2(self.prepared, self.reconstruction, self.noise, self.stages.layout.used)
 
     def blank(self, values: np.ndarray) -> np.ndarray:
         """`values`, a new float array with n rows, with NaN written over the flagged ones."""

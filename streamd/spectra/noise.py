@@ -1,8 +1,8 @@
-"""Estimates noise from the spectra themselves."""
+"""Estimates noise from the spectra themselves, and measures errors against it."""
 
 import numpy as np
 
-from streamd.jit import kernel
+from streamd.jit import inline, kernel
 
 FEWEST_SAMPLES = 24
 """With fewer, a spectrum's lines cannot be told from its noise."""
@@ -10,6 +10,8 @@ FEWEST_SAMPLES = 24
 _GAIN = 20**0.5  # of third differences on white noise
 _CUT, _MEAN_WITHIN_CUT = 2.5, 0.7724  # the mean size of a normal variate that is within the cut
 _ROUNDS = 8
+_VAST = np.float32(1e36)
+_STRIDE = 64  # of a vectorised loop, which is slow on a remainder
 _FLOOR = 1e-6  # of the row's mean size, near what float32 resolves
 
 
@@ -21,14 +23,14 @@ def estimate_noise(data: np.ndarray) -> np.ndarray:
     """
     n, channels, samples = data.shape
     sigma = np.empty((n, channels, 1), np.float32)
-    rough = np.empty(max(samples - 3, 0), np.float32)
+    rough = np.full(-(-samples // _STRIDE) * _STRIDE, np.inf, np.float32)
     for row in range(n):
-        floor = max(_FLOOR * _mean_size(data[row, 0], np.float32(np.inf)), 1e-30)
+        floor = max(_FLOOR * _mean_size(data[row, 0], _VAST), 1e-30)
         for channel in range(channels):
             x = data[row, channel]
-            for i in range(len(rough)):
+            for i in range(samples - 3):
                 rough[i] = (x[i + 3] - x[i]) + np.float32(3) * (x[i + 1] - x[i + 2])
-            spread = np.float32(np.inf)
+            spread = _VAST
             for _ in range(_ROUNDS):
                 last, spread = spread, _mean_size(rough, np.float32(_CUT) * spread) / np.float32(_MEAN_WITHIN_CUT)
                 if spread > 0.99 * last:
@@ -38,11 +40,28 @@ def estimate_noise(data: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def chi2(data: np.ndarray, model: np.ndarray, noise: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """(n,): the mean squared difference in variances, over `used` samples. `noise` is (n, channels, samples or 1)."""
+    n, channels, samples = data.shape
+    result, gain = np.zeros(n, np.float32), np.empty(samples, np.float32)
+    for row in range(n):
+        for channel in range(channels):
+            for j in range(samples):
+                gain[j] = used[j] / noise[row, channel, j if noise.shape[2] > 1 else 0]
+            total = np.float32(0)
+            for j in range(samples):
+                total += ((data[row, channel, j] - model[row, channel, j]) * gain[j]) ** 2
+            result[row] += total
+    return result / np.float32(channels * used.sum())
+
+
+@inline
 def _mean_size(values: np.ndarray, limit: np.float32) -> np.float32:
     """The mean absolute value of those that are below the limit, which no NaN is."""
     total = count = np.float32(0)
     for i in range(len(values)):
         size = abs(values[i])
-        total += size if size < limit else np.float32(0)
-        count += np.float32(1) if size < limit else np.float32(0)
+        inside = np.float32(size < limit)
+        total += inside * (size if size < limit else limit)  # a sum under a condition would not vectorise
+        count += inside
     return total / max(count, np.float32(1))
