@@ -1,4 +1,4 @@
-"""Measures what docs/cluster.md sizes a cluster by, on loopback. Linux only.
+"""Measures what docs/cluster.md sizes a cluster by, on loopback. Linux only, with two cores or more.
 
     python -m tools.cluster_benchmark
 
@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import time
 from concurrent.futures import ProcessPoolExecutor
+from threading import Barrier
 
 import numpy as np
 import psutil
@@ -36,11 +37,12 @@ def visp_slit() -> streamd.Frame:
     return streamd.Frame(data + 100 * np.random.default_rng(0).standard_normal(data.shape, np.float32), axis)
 
 
-def field_rate(cores: list[int]) -> float:
+def field_rate(cores: list[int], together: Barrier) -> float:
     """Profiles a second by the clock, at best, in a process that has only these cores."""
     os.sched_setaffinity(0, cores)
     model, data, spells = streamd.load("hinode"), np.tile(slit(1024).data, (16, 1, 1)), []
-    for _ in range(6):
+    for _ in range(15):
+        together.wait()
         start = time.perf_counter()
         model.process(data, "field")
         spells.append(time.perf_counter() - start)
@@ -48,13 +50,14 @@ def field_rate(cores: list[int]) -> float:
 
 
 def scaling() -> None:
-    cores, rates = sorted(os.sched_getaffinity(0))[:2], []
-    for count in range(1, len(cores) + 1):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            rates.append(fresh.submit(field_rate, cores[:count]).result())
-    print_table(
-        ("cores", "profiles a second", "against one"), [(k, it, it / rates[0]) for k, it in enumerate(rates, 1)]
-    )
+    """Two processes share nothing, so they show what the machine's second core is worth."""
+    a, b, *_ = sorted(os.sched_getaffinity(0))
+    spawn, rates = multiprocessing.get_context("spawn"), {}
+    for name, processes in {"one core": [[a]], "two cores": [[a, b]], "two processes": [[a], [b]]}.items():
+        with spawn.Manager() as shared, ProcessPoolExecutor(len(processes), spawn) as fresh:
+            rates[name] = sum(fresh.map(field_rate, processes, [shared.Barrier(len(processes))] * len(processes)))
+    table = [(name, rate, rate / rates["one core"]) for name, rate in rates.items()]
+    print_table(("field on", "profiles a second", "against one core"), table)
 
 
 def costs(frame: streamd.Frame, count: int, cluster: rig.DaskCluster | None) -> list[float]:

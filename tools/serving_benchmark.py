@@ -106,6 +106,7 @@ def _http_answers(port: int, data: np.ndarray) -> Iterator[None]:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             ready.register(connection, selectors.EVENT_READ, connection)
             connection.sendall(request)
+            opened.callback(connection.recv, 1 << 17)  # mosec is slow to stop after a request is abandoned
         while events := ready.select(30):
             for key, _ in events:
                 head, _, body = key.data.recv(1 << 17).partition(b"\r\n\r\n")
