@@ -37,7 +37,8 @@ class Inlet:
         self._replies = kind == "rep"
         self._peers: set[int] = set()
         self._latest = -1
-        self._hung_up: tuple[float, bool] | None = None  # when, and whether after a good handshake
+        self._hung_up: float | None = None
+        self._cause: Event | None = None  # what it means, should libzmq give up on the latest connection
         for topic in topics if kind == "sub" else ():
             self.socket.subscribe(topic)
 
@@ -64,31 +65,35 @@ class Inlet:
         """Call this several times a second: it reports on the connection, and mends it where libzmq will not."""
         for event, descriptor in self._link.events():
             if event in (zmq.EVENT_CONNECTED, zmq.EVENT_ACCEPTED):
-                self._latest = descriptor
+                self._latest, self._cause = descriptor, Event.REFUSED
             elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:  # which does not say whose
                 self._peers.add(self._latest)
+                self._cause = Event.OVERSIZE
                 yield Event.JOINED
             elif event & HANDSHAKE_FAILED:
+                self._cause = None
                 yield Event.REFUSED
             elif event == zmq.EVENT_CONNECT_RETRIED:
                 self._hung_up = None
             elif event == zmq.EVENT_DISCONNECTED:
-                self._hung_up = time.monotonic(), descriptor in self._peers
+                self._hung_up = time.monotonic()
                 if descriptor in self._peers:
                     self._peers.remove(descriptor)
                     yield Event.LEFT
         yield from self._rejoin()
 
     def _rejoin(self) -> Iterator[Event]:
-        """After a breach of the protocol, as an oversize part is, libzmq never tries the address again."""
+        """After a breach of the protocol, libzmq says nothing, and never tries the address again.
+
+        An oversize part is one, and so is a peer with the wrong kind of socket.
+        """
         if self._hung_up is None or self._link.endpoint.bind:
             return
-        when, had_joined = self._hung_up
-        if time.monotonic() - when < _RETRY_SECONDS or self.socket.poll(0):  # disconnecting discards what is unread
+        if time.monotonic() - self._hung_up < _RETRY_SECONDS or self.socket.poll(0):  # or the unread would be lost
             return
         self._hung_up = None
         with contextlib.suppress(zmq.ZMQError):  # some kinds of socket have forgotten the address already
             self.socket.disconnect(self.address)
         self.socket.connect(self.address)
-        if had_joined:
-            yield Event.OVERSIZE
+        if self._cause is not None:
+            yield self._cause

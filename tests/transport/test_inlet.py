@@ -27,6 +27,20 @@ def test_a_part_over_the_limit_is_reported_and_the_link_mended(plain, kind, peer
     assert events == [Event.JOINED, Event.LEFT, Event.OVERSIZE, Event.JOINED]
 
 
+def test_each_attempt_at_the_wrong_kind_of_socket_is_reported_once(plain):
+    source, events = plain(zmq.PUSH), []
+    source.bind(ANY_PORT)
+    accepted = source.get_monitor_socket(zmq.EVENT_ACCEPTED)
+    with accepted, contextlib.closing(Inlet(Endpoint(source.last_endpoint.decode(), False), "sub", 16)) as inlet:
+        until(lambda: events.extend(inlet.tend()) or len(events) >= 3)
+        attempts = 0
+        while accepted.poll(0):
+            attempts += bool(accepted.recv_multipart())
+        source.disable_monitor()
+    assert set(events) == {Event.REFUSED}
+    assert len(events) <= attempts
+
+
 def test_a_sender_that_stops_is_not_taken_for_one_over_the_limit(plain):
     source, events = plain(zmq.XPUB), []
     source.bind(ANY_PORT)
