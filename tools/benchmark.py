@@ -1,6 +1,6 @@
-"""Times all of streamd, through every interface and at three sizes, with peak memory. Linux only; about 15 minutes.
+"""Times all of streamd, through every interface and at three sizes, with peak memory. Linux only; about 20 minutes.
 
-python -m tools.benchmark [products extractors trainers scan visp readers]
+python -m tools.benchmark [products extractors trainers recipes scan visp readers]
 
 A library call and a daemon are timed once warm, in CPU-milliseconds a frame. A command is timed whole, start included.
 """
@@ -19,10 +19,13 @@ import numpy as np
 import psutil
 
 import streamd
+from streamd.bundle import SHIPPED
 from streamd.cli.console import print_table
 from streamd.features import EXTRACTORS
+from streamd.physics.synthesis import synthesise
 from streamd.simulator import gliadin
 from streamd.studies.timing import cpu_seconds
+from streamd.training.stokes_recipe import Recipe, shipped_recipe
 from tools import rig
 from tools.cluster_benchmark import slit, visp_slit
 from tools.run_benchmark import measure
@@ -132,6 +135,24 @@ def trainers(folder: Path) -> None:
     print_table(["streamd train", "rows", "CPU-seconds", "peak MiB"], sorted(rows), "Trainers")
 
 
+def recipes(folder: Path) -> None:
+    rows = []
+    for name in ("filtergraph", "ground"):
+        trained = measure("-m", "streamd", "train", SHIPPED / f"{name}.toml", "--out", folder / name)[1]
+        rows.append([name, trained, *inverted(streamd.load(folder / name), shipped_recipe(name))])
+    print_table(["recipe", "CPU-seconds to train", "profiles a CPU-second", "error in B∥ (G)"], rows, "Recipes")
+
+
+def inverted(model: streamd.Model, recipe: Recipe) -> tuple[float, float]:
+    """The rate, and the median error in the line-of-sight field, on plain profiles with the recipe's noise."""
+    rng, noise = np.random.default_rng(1), np.array(recipe.instrument.noise, np.float32)[:, None]
+    truth = recipe.atmospheres.at(rng.random((9, 5000)))
+    data = rng.normal(synthesise(recipe.instrument, truth), noise).astype(np.float32)
+    found = model.process(data, "field")["field"]["longitudinal"]
+    error = np.median(np.abs(found - truth["strength"] * np.cos(np.radians(truth["inclination"]))))
+    return len(data) / cpu_seconds(lambda: model.process(data, "field")), float(error)
+
+
 def scan(folder: Path) -> None:
     for tool in ("run_benchmark", "compress_benchmark"):
         subprocess.run([sys.executable, "-m", f"tools.{tool}", "--slits=1000"], check=True)
@@ -148,7 +169,7 @@ def readers(folder: Path) -> None:
 
 
 def main() -> None:
-    sections = {each.__name__: each for each in (products, extractors, trainers, scan, visp, readers)}
+    sections = {each.__name__: each for each in (products, extractors, trainers, recipes, scan, visp, readers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*")
     for name in parser.parse_args().sections or sections:

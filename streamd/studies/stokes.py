@@ -21,7 +21,7 @@ from streamd.training import stokes, unlabelled
 from streamd.training.examples import Examples
 from streamd.training.extractors import train_extractor
 from streamd.training.field import train_field
-from streamd.training.stokes_recipe import Recipe
+from streamd.training.stokes_recipe import Recipe, shipped_recipe
 
 _KINDS = ("aann", "pca", "hermite")
 _SIZES = (2, 3, 5, 7, 10, 14, 20, 28, 40, 56, 80, 112, 160)
@@ -37,7 +37,7 @@ _Trained = dict[str, dict[int, Part]]
 
 def compare_simulated(out: Path, progress: Progress = silent) -> dict[str, Any]:
     """The paper's experiment. Writes its figures 4 and 5 into `out`, and returns `tables` and a `summary`."""
-    recipe, paper, rng = stokes.shipped_recipe("paper"), load("paper"), np.random.default_rng(1)
+    recipe, paper, rng = shipped_recipe("paper"), load("paper"), np.random.default_rng(1)
     taught, reference = stokes.simulate(recipe, rng, 5000), stokes.simulate(recipe, rng, 500)
     trained = _train_all(taught, _NETWORK_SIZES, progress)
     curves = _curves(trained, reference, np.mean)
@@ -54,7 +54,7 @@ def compare_simulated(out: Path, progress: Progress = silent) -> dict[str, Any]:
     tables = [
         _chi2_table("Mean χ² of 500 profiles, by number of features", curves),
         _inversions("Median errors of the inversions, where only the field varies", models, recipe),
-        _inversions("The same with `hinode`, where every parameter varies", hinode, stokes.shipped_recipe("hinode")),
+        _inversions("The same with `hinode`, where every parameter varies", hinode, shipped_recipe("hinode")),
     ]
     summary = (
         f"With 10 features the shipped network leaves a mean χ² of {chi2.mean():.3g}, PCA {curves['pca'][10]:.3g} and"

@@ -1,12 +1,11 @@
 """Trains a model of Stokes profiles from a recipe, on simulated profiles alone."""
 
-import tomllib
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from streamd.bundle import SHIPPED, Bundle, pack
+from streamd.bundle import Bundle, pack
 from streamd.features import EXTRACTORS
 from streamd.part import Part
 from streamd.physics import atmosphere as at
@@ -18,14 +17,10 @@ from streamd.training.examples import Examples
 from streamd.training.extractors import aann, train_extractor
 from streamd.training.field import train_field
 from streamd.training.rounds import Schedule
-from streamd.training.stokes_recipe import Recipe, parse_recipe
+from streamd.training.stokes_recipe import Recipe, parse_recipe, shipped_recipe
 from streamd.training.unlabelled import around_extractor
 
 _SAMPLE = 8000  # profiles for the parts that are fitted in one pass
-
-
-def shipped_recipe(name: str) -> Recipe:
-    return parse_recipe({"name": name} | tomllib.loads((SHIPPED / f"{name}.toml").read_text("utf-8")))
 
 
 def simulate(recipe: Recipe, rng: np.random.Generator, n: int) -> Examples:

@@ -1,10 +1,12 @@
 """A recipe for a model of Stokes profiles. docs/instruments.md explains each key."""
 
+import tomllib
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
+from streamd.bundle import SHIPPED
 from streamd.errors import SettingError, describe
 from streamd.physics.instrument import Instrument, Section
 from streamd.simulator.population import Population
@@ -76,3 +78,7 @@ def parse_recipe(recipe: dict[str, Any]) -> Recipe:
         return Recipe.model_validate(recipe)
     except ValidationError as error:
         raise SettingError(f"the recipe is not valid: {describe(error)}") from None
+
+
+def shipped_recipe(name: str) -> Recipe:
+    return parse_recipe({"name": name} | tomllib.loads((SHIPPED / f"{name}.toml").read_text("utf-8")))
