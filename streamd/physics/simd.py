@@ -16,7 +16,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import intrinsic, lower_builtin, lower_getattr, models, register_model, type_callable
 
 # numba files its cache under the host's CPU only when it compiles for that, so only then may the width depend on it.
-_FOR_HOST = config.CPU_NAME is None and config.CPU_FEATURES is None
+_FOR_HOST = config.CPU_NAME is None and config.CPU_FEATURES is None  # type: ignore[attr-defined]
 WIDTH = 16 if _FOR_HOST and binding.get_host_cpu_features().get("avx512f") else 8
 
 Lanes = Any
