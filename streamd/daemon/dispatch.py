@@ -122,7 +122,8 @@ class Dispatch:
             flow.seconds["queue"] += (job.started - arrival) * count
         flow.seconds["compute"] += outcome.seconds
         flow.seconds["publish"] += now - began
-        stream.route.timed(len(job.given), outcome.seconds)
+        # Other programs stretch a job's time by the clock, and our other threads its CPU time.
+        stream.route.timed(len(job.given), min(outcome.seconds, outcome.cpu_seconds))
         self._show(job, outcome.results, shares)
 
     def _show(self, job: Job, results: Results, shares: list[Results]) -> None:

@@ -23,11 +23,14 @@ class ClusterError(StreamdError):
 class Outcome(NamedTuple):
     results: dict[str, Arrays]
     seconds: float
+    cpu_seconds: float
+    """Of the whole process meanwhile."""
 
 
 def work(model: Model, frame: Frame, products: Products, options: Mapping[str, Any]) -> Outcome:
-    start = time.perf_counter()
-    return Outcome(model.process(frame, products, **options), time.perf_counter() - start)
+    start, spent = time.perf_counter(), time.process_time()
+    results = model.process(frame, products, **options)
+    return Outcome(results, time.perf_counter() - start, time.process_time() - spent)
 
 
 class Workers(Protocol):

@@ -63,7 +63,7 @@ class Route:
     def timed(self, rows: int, seconds: float) -> None:
         """A short job is mostly overhead, so it only bounds the cost of a row.
 
-        A long one may have lost its core for a while, so it takes two in a row to raise the estimate.
+        A long one may be an accident, so it takes two in a row to raise the estimate.
         """
         each = seconds / max(rows, 1)
         self._row_seconds = min(each, self._latest if seconds > QUICK_SECONDS else self._row_seconds)
