@@ -91,9 +91,18 @@ def shipped_names() -> list[str]:
     return sorted(manifest.parent.name for manifest in SHIPPED.glob(f"*/{MANIFEST}"))
 
 
+def _folder(source: str | Path) -> Path:
+    if source not in shipped_names():
+        return Path(source)
+    own, shipped = Path(source, MANIFEST), SHIPPED / source / MANIFEST
+    if own.is_file() and own.read_bytes() != shipped.read_bytes():
+        raise BundleError(f"{source} is both a bundle here and a shipped model; give ./{source} or {shipped.parent}")
+    return shipped.parent
+
+
 def read_files(source: str | Path) -> dict[str, bytes]:
     """Every file of a shipped bundle or of a directory, checked against the manifest."""
-    folder = SHIPPED / source if source in shipped_names() else Path(source)
+    folder = _folder(source)
     if not (folder / MANIFEST).is_file():
         raise BundleError(f"{source} is not a directory with a {MANIFEST}, nor one of {', '.join(shipped_names())}")
     try:

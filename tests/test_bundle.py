@@ -91,3 +91,13 @@ def test_an_interrupted_write_leaves_the_old_bundle_whole(folder, monkeypatch):
         bundle.write(replace(old.bundle, name="new"), folder)
     assert streamd.load(folder).id == old.id
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_users_bundle_is_never_mistaken_for_the_shipped_model_of_its_name(folder, hinode, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    Path("hinode").mkdir()  # of observations, say
+    assert streamd.load("hinode").id == hinode.id
+    folder.replace("hinode")
+    with pytest.raises(streamd.BundleError, match=r"both a bundle here and a shipped model; give \./hinode or"):
+        streamd.load("hinode")
+    assert streamd.load("./hinode").id == streamd.load(FIXTURES / "bundle-1").id
