@@ -14,10 +14,40 @@ _BARE: dict[str, Any] = {"no_cpython_wrapper": True, "_nrt": False}
 
 _Decorator = Callable[[Callable[..., Any]], Any]
 
-exact_kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+class _Notice(event.Listener):
+    """Explains the one slow run."""
+
+    said = False
+    outlook = "later runs start at once"
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("streamd."):
+            self.said = True
+            logging.getLogger("streamd").warning("compiling for this machine; %s", self.outlook)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
+def _cached(**options: Any) -> _Decorator:
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # no folder can be written, as for a container's user who has no home
+            _Notice.outlook = "every run will, until NUMBA_CACHE_DIR names a folder that can be written"
+            return numba.njit(**options)(function)
+
+    return decorate
+
+
+exact_kernel = _cached(nogil=True, error_model="numpy")
 """Cached on disk, free of the GIL, and strict in its floating-point arithmetic."""
 
-kernel: _Decorator = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+kernel = _cached(nogil=True, error_model="numpy", fastmath=_FAST_MATH)
 """The same, but free to reorder floating-point sums, which lets loops vectorise."""
 
 inline: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, forceinline=True)
@@ -31,20 +61,3 @@ piece: _Decorator = numba.njit(error_model="numpy", fastmath=_FAST_MATH, **_BARE
 def finite(x: float) -> bool:
     """For kernels, in which `isfinite` is always true: it tests x - x, and reordering makes that 0."""
     return abs(x) < math.inf
-
-
-class _Notice(event.Listener):
-    """Explains the one slow run."""
-
-    said = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("streamd."):
-            self.said = True
-            logging.getLogger("streamd").warning("compiling for this machine; later runs start at once")
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
