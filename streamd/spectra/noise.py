@@ -12,6 +12,7 @@ _CUT, _MEAN_WITHIN_CUT = 2.5, 0.7724  # the mean size of a normal variate that i
 _ROUNDS = 8
 _VAST = np.float32(1e36)
 _STRIDE = 64  # of a vectorised loop, which is slow on a remainder
+_ROUNDING = 12**-0.5  # the least noise of whole numbers, whose differences are often exactly 0
 _FLOOR = 1e-6  # of the row's mean size, near what float32 resolves
 
 
@@ -35,7 +36,8 @@ def estimate_noise(data: np.ndarray) -> np.ndarray:
                 last, spread = spread, _mean_size(rough, np.float32(_CUT) * spread) / np.float32(_MEAN_WITHIN_CUT)
                 if spread > 0.99 * last:
                     break
-            sigma[row, channel, 0] = max(spread / _GAIN, floor)
+            found = max(spread / _GAIN, floor)
+            sigma[row, channel, 0] = _ROUNDING if found < _ROUNDING and _are_counts(x) else found
     return sigma
 
 
@@ -53,6 +55,17 @@ def chi2(data: np.ndarray, model: np.ndarray, noise: np.ndarray, used: np.ndarra
                 total += ((data[row, channel, j] - model[row, channel, j]) * gain[j]) ** 2
             result[row] += total
     return result / np.float32(channels * used.sum())
+
+
+@inline
+def _are_counts(values: np.ndarray) -> bool:
+    """Whole numbers, and not all the same."""
+    varies = False
+    for value in values:
+        if value != np.floor(value):
+            return False
+        varies |= value != values[0]
+    return varies
 
 
 @inline

@@ -16,3 +16,10 @@ def test_each_row_and_channel_has_its_own_whatever_the_lines_and_spikes():
 
 def test_it_is_positive_where_there_is_none():
     assert (estimate_noise(np.float32([[np.zeros(50)], [np.ones(50)], [np.full(50, np.nan)]])) > 0).all()
+
+
+def test_coarse_counts_have_at_least_the_noise_of_their_rounding():
+    line = 140 - 90 * np.exp(-(np.linspace(-6, 6, 30) ** 2))
+    counts = np.round(line + np.random.default_rng(0).normal(0, 0.2, (500, 1, 30))).astype(np.float32)
+    assert estimate_noise(counts).min() == pytest.approx(12**-0.5)
+    assert estimate_noise(np.zeros((1, 1, 30), np.float32)).item() < 1e-6
