@@ -7,6 +7,7 @@ import importlib
 import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -18,14 +19,29 @@ _EXTRAS = dict.fromkeys(("jax", "optax", "onnx", "sklearn"), "train") | dict.fro
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("streamd", version("streamd-spectra"))
+        raise typer.Exit
+
+
+def _global_options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Real-time inference on spectra: features, magnetic fields, classes and compressed telemetry."""
+
+
 def application() -> typer.Typer:
     app = typer.Typer(
-        help="Real-time inference on spectra: features, magnetic fields, classes and compressed telemetry.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
+    app.callback()(_global_options)
     for module in pkgutil.iter_modules(commands.__path__):
         app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
     return app
@@ -35,8 +51,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # streamd spreads work itself, and idle BLAS threads spin
     try:
         application()(prog_name="streamd")
-    except (StreamdError, OSError) as error:
+    except StreamdError as error:
         sys.exit(f"streamd: {error}")
+    except OSError as error:
+        sys.exit(f"streamd: {error.filename}: {error.strerror}" if error.filename else f"streamd: {error}")
     except ModuleNotFoundError as error:
         extra = _EXTRAS.get(str(error.name).partition(".")[0])
         if extra is None:

@@ -56,7 +56,7 @@ def examples_of(frame: Frame, layout: Layout | None = None) -> Examples:
     batch = Batch(frame, Stages(Bundle("", layout, {})))
     good = np.flatnonzero(batch.flags == 0)
     if len(good) < _FEWEST:
-        raise InputError(f"only {len(good)} of {len(batch)} spectra are finite and not flat; training needs {_FEWEST}")
+        raise InputError(f"training needs {_FEWEST} spectra that are finite and not flat, and has {len(good)}")
     if len(good) > _MOST:
         good = np.sort(np.random.default_rng(0).choice(good, _MOST, replace=False))
     return Examples(layout, batch.prepared[good], batch.noise[good].mean(axis=2, keepdims=True))

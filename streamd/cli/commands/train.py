@@ -110,7 +110,9 @@ def _from_data(frame: "Frame", name: str, choices: dict[str, Any], progress: Pro
 
     base = load(choices["base"]) if "base" in choices else None
     if base is None:
-        logging.getLogger("streamd").warning("these spectra have no labels, so this trains an extractor")
+        logging.getLogger("streamd").warning(
+            "these spectra have no labels, so this trains an extractor; for a classifier, give --labels"
+        )
     return unlabelled.train(frame, name, choices.get("extractor"), choices.get("features"), base, progress)
 
 
