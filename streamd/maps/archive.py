@@ -20,6 +20,7 @@ from streamd.maps.journal import Journal, Stored, fingerprint
 from streamd.maps.place import locate
 from streamd.maps.scans import Scans
 from streamd.maps.sheet import Piece, Rows, Sheet
+from streamd.pipeline.flags import Flag
 from streamd.pipeline.model import Model
 from streamd.pipeline.products import Arrays
 from streamd.progress import Progress, silent
@@ -71,6 +72,7 @@ def run_archive(job: Job, frames: Iterator[Frame], process: Process, progress: P
         journal.flush()
         if not (sheets := scans.sheets()):
             raise InputError("these files hold no spectra")
+        _explain_flags(sheets, job.model)
         return Outcome(_write(job, sheets, progress), count, resumed)
 
 
@@ -173,16 +175,37 @@ def _write(job: Job, sheets: list[Sheet], progress: Progress) -> list[dict[str, 
     return summaries
 
 
+def _flags(sheet: Sheet) -> np.ndarray:
+    """(spectra,): the flags of all the products together."""
+    names = [name for name in sheet.names if name.endswith("flags")]
+    return np.concatenate(
+        [np.bitwise_or.reduce([it.arrays[name][:] for name in names]) for it in sheet.pieces.values()]
+    )
+
+
+def _explain_flags(sheets: list[Sheet], model: Model) -> None:
+    """A map that is mostly blank is more often the wrong model than bad data."""
+    flags = np.concatenate([_flags(sheet) for sheet in sheets])
+    unscaled = f", or not divided by the continuum, as {model.bundle.name} needs"
+    causes = {
+        Flag.NOT_FINITE: "hold NaN or infinity",
+        Flag.NO_SIGNAL: "are flat or dark" + unscaled * (model.layout.light == "normalised"),
+        Flag.POOR_FIT: f"do not show the lines that {model.bundle.name} fits; check their wavelengths and axes",
+    }
+    for flag, cause in causes.items():
+        if (count := np.count_nonzero(flags & flag)) > len(flags) / 2:
+            logging.getLogger("streamd").warning(f"{count:,} of {len(flags):,} spectra have no result: they {cause}")
+
+
 def _summary(sheet: Sheet) -> dict[str, Any]:
-    pieces, flags = sheet.pieces.values(), [name for name in sheet.names if name.endswith("flags")]
-    flagged = (np.any([piece.arrays[name][:] for name in flags], axis=0).sum() for piece in pieces)
+    pieces = sheet.pieces.values()
     unknown = (np.sum(~it.arrays["classes_known"][:] & (it.arrays["classes_flags"][:] == 0)) for it in pieces)
     return {
         "scan": sheet.scan,
         "shape": sheet.shape,
         "spectra": sum(piece.rows for piece in pieces),
-        "flagged": int(sum(flagged)),
+        "flagged": int(np.count_nonzero(_flags(sheet))),
         "unknown": int(sum(unknown)) if "classes_known" in sheet.names else None,
         "missing_slits": sheet.shape[1] - len(pieces) if sheet.is_map else None,
-        "velocity_zero": sheet.zero.velocity if sheet.zero else None,
+        "velocity_zero": sheet.zero.velocity if sheet.zero and sheet.zero.pixels else None,
     }

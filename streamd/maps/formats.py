@@ -31,7 +31,7 @@ def write_fits(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Pat
 def write_png(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Path) -> None:
     from streamd.maps.picture import draw
 
-    draw(sheet, model).savefig(path, format="png", pil_kwargs={"compress_level": 3})
+    draw(sheet, model).savefig(path, format="png", metadata={"Software": "streamd"}, pil_kwargs={"compress_level": 3})
 
 
 def write_npz(sheet: Sheet, model: Model, options: Mapping[str, Any], path: Path) -> None:

@@ -109,3 +109,19 @@ def test_a_folder_of_real_slits_from_two_scans(streamd_command, real_data, tmp_p
         3600 * np.array(WCS(header).pixel_to_world_values(352, 191.5)), [449.47, 173.61], atol=0.02
     )
     assert 0.2 < fits.getval(tmp_path / "map.scan1.fits", "VELZERO", "VELOCITY") < 0.9
+
+
+def test_an_observation_is_never_written_over_but_an_earlier_result_is(streamd_command, tmp_path):
+    for name, exposure in zip("ab", scan(slits=2, height=24), strict=True):
+        fits.writeto(tmp_path / f"{name}.fits", exposure.frame.data)
+    before = (tmp_path / "a.fits").read_bytes()
+    done = streamd_command("run", "--out", "a.fits", "b.fits", fails=True, cwd=tmp_path)
+    assert "a.fits holds spectra, which would be lost" in done.stderr
+    assert (tmp_path / "a.fits").read_bytes() == before
+
+    (tmp_path / "notes.txt").write_text("clear sky")
+    for products in ("reconstruction", "field"):
+        done = streamd_command("run", ".", "--out=map.fits", "--out=map.png", "--products", products, cwd=tmp_path)
+        assert done.stderr.count("leaving out 1 of another kind") == 1
+    with pytest.raises(streamd.FileError, match="a map that streamd made"):
+        next(streamd.read(tmp_path / "map.fits"))

@@ -248,3 +248,12 @@ def test_memory_does_not_grow_with_the_spectra(hinode, slits, tmp_path, monkeypa
     finally:
         tracemalloc.stop()
     assert peak < (tmp_path / "map.npz").stat().st_size / 4
+
+
+def test_a_map_that_is_mostly_blank_says_why(hinode, slits, tmp_path, caplog):
+    run(hinode, slits, tmp_path / "map.npz")
+    assert not caplog.text
+    (summary,) = run(streamd.load("paper"), slits, tmp_path / "map.npz").scans
+    assert "288 of 288 spectra have no result" in caplog.text
+    assert "not divided by the continuum, as paper needs" in caplog.text
+    assert summary["velocity_zero"] is None

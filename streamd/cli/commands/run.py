@@ -8,6 +8,7 @@ import typer
 from streamd.cli.console import print_json, print_table, progress_bars
 from streamd.cli.options import FIELD_OPTIONS, TELEMETRY_OPTIONS, AsJson, ModelName, gathers
 from streamd.cli.reading import READ_OPTIONS
+from streamd.errors import FileError
 
 
 @gathers("reading", READ_OPTIONS)
@@ -35,12 +36,15 @@ def command(
     from streamd.maps.archive import Job, choose_products, run_archive
     from streamd.pipeline.model import load
     from streamd.pipeline.options import parse_options
-    from streamd.spectra.readers import files, read
+    from streamd.spectra.readers import files, holds_spectra, read
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's stop is an interruption too
     parse_options(options)
     loaded = load(model)
     job = Job(loaded, choose_products(loaded, products), options, files(paths, **reading), list(dict.fromkeys(out)))
+    for output in job.outputs:  # in `run --out *.fits`, the shell makes the first observation the output
+        if output not in job.inputs and holds_spectra(output, **reading):
+            raise FileError(f"{output} holds spectra, which would be lost; choose another name for the output")
     with open_workers(scheduler) as workers, progress_bars() as progress:
         outcome = run_archive(
             job, read(paths, **reading), lambda it: in_order(workers, loaded, it, job.products, options), progress

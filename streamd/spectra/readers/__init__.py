@@ -13,10 +13,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from streamd.errors import FileError, InputError, SettingError
+from streamd.errors import FileError, InputError, SettingError, StreamdError
 from streamd.spectra.frame import Frame
 from streamd.spectra.readers import labels
-from streamd.spectra.readers.folders import files_at, labels_file, reader_of
+from streamd.spectra.readers.folders import files_at, is_result, labels_file, reader_of
 from streamd.spectra.readers.join import join
 from streamd.spectra.readers.options import ROLES, ReadOptions, parse_options
 
@@ -26,7 +26,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 def read(paths: Paths, **options: Any) -> Iterator[Frame]:
     """The Frames in a file, a folder or several of either, one at a time. `ReadOptions` lists the options."""
     chosen = parse_options(options)
-    sources = _sources(paths, chosen)
+    sources = _sources(paths, chosen, warn=True)
     in_classes = len({files[0].parent.name if root.is_dir() else None for root, files in sources} - {None}) > 1
     found: labels.Found = chain.from_iterable([_found(root, files, chosen, in_classes) for root, files in sources])
     for role in ROLES:
@@ -44,14 +44,24 @@ def read_together(paths: Paths, **options: Any) -> Frame:
 
 def files(paths: Paths, **options: Any) -> list[Path]:
     """The files of spectra that `read` opens, in order."""
-    return [file for _, found in _sources(paths, parse_options(options)) for file in found]
+    return [file for _, found in _sources(paths, parse_options(options), warn=False) for file in found]
 
 
-def _sources(paths: Paths, options: ReadOptions) -> list[tuple[Path, list[Path]]]:
-    """Each path that was given, and the files that it stands for."""
+def holds_spectra(path: Path, **options: Any) -> bool:
+    """Whether this is a file of somebody's measurements, and not one of streamd's results."""
+    if not path.is_file() or is_result(path):
+        return False
+    try:
+        return next(read(path, **options), None) is not None
+    except StreamdError:
+        return False
+
+
+def _sources(paths: Paths, options: ReadOptions, warn: bool) -> list[tuple[Path, list[Path]]]:
+    """Each path that was given, and the files that it stands for. `warn` tells of those that are left out."""
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(each) for each in paths]
     skipped = [file for role in ROLES if (file := options.file(role))]
-    if sources := [(path, found) for path in given if (found := files_at(path, skipped))]:
+    if sources := [(path, found) for path in given if (found := files_at(path, skipped, warn))]:
         return sources
     raise FileError("no files of spectra were given")
 

@@ -51,6 +51,10 @@ def _choose_hdu(hdus: fits.HDUList, name: str | None) -> Any:
     if name is None and hdus[0].header["NAXIS"] > 1:
         return hdus[0]
     images = [hdu for hdu in hdus if hdu.is_image and hdu.header["NAXIS"]]
+    if name is None and hdus[0].header.get("CREATOR") == "streamd":
+        images = [hdu for hdu in images if hdu.name in ("FEATURES_VALUES", "RECONSTRUCTION_DATA")]
+        if not images:
+            raise FileError("it is a map that streamd made, and holds neither spectra nor features")
     if not images:
         raise FileError("it holds no image or cube")
     if name is None:

@@ -31,18 +31,23 @@ READERS = {
 """Each reader, which is imported when first needed, and the suffixes that it takes."""
 
 _NOT_DATA = re.compile(r"[.~]|(readme|licen[cs]e)\b|labels\.\w+$|__MACOSX$|.*\.lanes$", re.IGNORECASE)
-_RESULT = re.compile(rb"SIMPLE .*NAXIS   = +0 .*CREATOR = 'streamd|file,(slit,)?row,|lane,band,position,", re.DOTALL)
+_RESULT = re.compile(
+    rb"SIMPLE .*NAXIS   = +0 .*CREATOR = 'streamd|.PNG.*Software\0streamd|file,(slit,)?row,|lane,band,position,",
+    re.DOTALL,
+)
 
 
 def reader_of(path: Path) -> str | None:
     return next((reader for reader, suffixes in READERS.items() if path.name.lower().endswith(suffixes)), None)
 
 
-def files_at(path: Path, skipped: Collection[Path]) -> list[Path]:
+def files_at(path: Path, skipped: Collection[Path], warn: bool) -> list[Path]:
     if path.is_dir():
-        return _files_in(path, skipped)
+        return _files_in(path, skipped, warn)
     if not path.exists():
         raise FileError(f"{path} does not exist")
+    if command := {".sdz": "decompress", ".sdr": "play"}.get(path.suffix.lower()):
+        raise FileError(f"{path} is for `streamd {command}`")
     if reader_of(path) is None:
         raise FileError(f"{path} is not a kind of file that streamd reads: {_suffixes()}")
     return [] if _is_among(path, skipped) else [path]
@@ -54,23 +59,23 @@ def labels_file(folder: Path) -> Path | None:
     return min(tables, default=None)
 
 
-def _files_in(folder: Path, skipped: Collection[Path]) -> list[Path]:
+def _files_in(folder: Path, skipped: Collection[Path], warn: bool) -> list[Path]:
     """The files of the commonest kind, at any depth: beside its data, a folder often holds plots or notes."""
     kinds = {path: kind for path in _walk(folder) if (kind := reader_of(path)) and not _is_among(path, skipped)}
     if not kinds:
         raise FileError(f"{folder} holds no file that streamd reads: {_suffixes()}")
-    kinds = {path: kind for path, kind in kinds.items() if not _is_result(path)} or kinds
+    kinds = {path: kind for path, kind in kinds.items() if not is_result(path)} or kinds
     counts = Counter(kinds.values())
     commonest = max(READERS, key=counts.__getitem__)
-    if others := [path for path, kind in kinds.items() if kind != commonest]:
+    if warn and (others := [path for path, kind in kinds.items() if kind != commonest]):
         logging.getLogger("streamd").warning(
             "%s: leaving out %d of another kind of file, such as %s", folder, len(others), others[0].name
         )
     return [path for path, kind in kinds.items() if kind == commonest]
 
 
-def _is_result(path: Path) -> bool:
-    """Whether streamd wrote it, as a map or a table of results. Users often keep those beside their spectra."""
+def is_result(path: Path) -> bool:
+    """Whether streamd wrote it, as a map, a picture or a table. Users often keep those beside their spectra."""
     with contextlib.suppress(OSError, zipfile.BadZipFile), path.open("rb") as file:  # its reader will name the fault
         if path.suffix != ".npz":
             return bool(_RESULT.match(file.read(2880)))

@@ -141,3 +141,10 @@ def test_a_new_reader_is_one_function_and_one_entry(tmp_path, monkeypatch):
         (tmp_path / label / "trace.raw").write_bytes(b"\1\2\3")
     frame = read_together(tmp_path)
     assert (frame.data.tolist(), frame.labels.tolist()) == ([[1, 2, 3]] * 2, ["a", "b"])
+
+
+@pytest.mark.parametrize(("name", "command"), [("scan.sdz", "decompress"), ("night.sdr", "play")])
+def test_our_other_kinds_of_file_point_to_their_command(tmp_path, name, command):
+    (tmp_path / name).touch()
+    with pytest.raises(FileError, match=f"is for `streamd {command}`"):
+        streamd.read(tmp_path / name)
