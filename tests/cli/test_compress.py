@@ -34,6 +34,7 @@ def test_hinode_files_come_back_exactly_with_their_headers(streamd_command, real
     assert np.array_equal(fits.getdata(tmp_path / "a.fits"), [frame.data for frame in streamd.read(paths)])
     headers = [fits.Header.fromstring(text) for text in fits.getdata(tmp_path / "a.fits", "FRAMES")["HEADER"]]
     assert headers == [fits.getheader(path) for path in paths]
+    assert [it.meta["date"] for it in streamd.read(tmp_path / "a.fits")] == [it["DATE_OBS"] for it in headers]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """FITS files: Hinode's level 1, and cubes from any instrument."""
 
 import gc
+import json
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -87,8 +88,9 @@ def _cube_frames(hdus: fits.HDUList, hdu: Any, scan: str, given: str | None) -> 
     if any(axes.find(kind) != coordinates.axes.find(kind) for kind in "xys" if kind in coordinates.axes):
         stokes, places = slice(None), None  # the user has overruled the header
     noise = None if noise is None else cube.arrange_noise(noise, stored.shape, axes)
+    dates = _slit_dates(hdus, arranged.shape[1]) or [_date(header)] * arranged.shape[1]
     for index, rows, place in cube.pieces(arranged, scan):
-        meta = place | (places[index[1]] if places else {}) | _date(header)
+        meta = place | (places[index[1]] if places else {}) | dates[index[1]]
         sigma = None if noise is None else cube.compact(noise[index][:, stokes])
         yield Frame(_scaled(rows[:, stokes], header), axis, sigma, meta=meta, header=text)
 
@@ -104,6 +106,15 @@ def _feature_frames(hdus: fits.HDUList, hdu: Any, scan: str) -> Iterator[Frame]:
 def _date(header: fits.Header) -> dict[str, str]:
     date = header.get("DATE-OBS", header.get("DATE_OBS"))
     return {"date": str(date)} if date else {}
+
+
+def _slit_dates(hdus: fits.HDUList, slits: int) -> list[dict[str, str]] | None:
+    """Each slit's own, from the table that `streamd decompress` writes. The header has only the first."""
+    with _complaints():
+        if "FRAMES" not in hdus or hdus["FRAMES"].is_image or hdus["FRAMES"].data.names != ["ROWS", "META", "HEADER"]:
+            return None
+        dates = [json.loads(meta).get("date") for meta in hdus["FRAMES"].data["META"]]
+    return [{"date": date} for date in dates] if len(dates) == slits and all(dates) else None
 
 
 def _has_noise(hdus: fits.HDUList, hdu: Any) -> bool:
