@@ -186,7 +186,7 @@ def _flags(sheet: Sheet) -> np.ndarray:
 def _explain_flags(sheets: list[Sheet], model: Model) -> None:
     """A map that is mostly blank is more often the wrong model than bad data."""
     flags = np.concatenate([_flags(sheet) for sheet in sheets])
-    unscaled = f", or not divided by the continuum, as {model.bundle.name} needs"
+    unscaled = f", or not each divided by its own continuum, as {model.bundle.name} needs"
     causes = {
         Flag.NOT_FINITE: "hold NaN or infinity",
         Flag.NO_SIGNAL: "are flat or dark" + unscaled * (model.layout.light == "normalised"),

@@ -63,7 +63,7 @@ def _resampler(old_bytes: bytes, new_bytes: bytes) -> Resampler | None:
     if new[0] < old[0] - _REACH * (old[1] - old[0]) or new[-1] > old[-1] + _REACH * (old[-1] - old[-2]):
         raise InputError(
             f"the data span {old[0]:.7g} to {old[-1]:.7g}, but the model needs {new[0]:.7g} to {new[-1]:.7g};"
-            " train one for this range"
+            " check the axis's unit and origin, or train a model for this range"
         )
     sources, weights = _taps(old, np.clip(new, old[0], old[-1]))
     return Resampler(order[sources.T].astype(np.uint32, "C"), weights.T.astype(np.float32, "C"))

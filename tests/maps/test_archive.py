@@ -255,5 +255,5 @@ def test_a_map_that_is_mostly_blank_says_why(hinode, slits, tmp_path, caplog):
     assert not caplog.text
     (summary,) = run(streamd.load("paper"), slits, tmp_path / "map.npz").scans
     assert "288 of 288 spectra have no result" in caplog.text
-    assert "not divided by the continuum, as paper needs" in caplog.text
+    assert "not each divided by its own continuum, as paper needs" in caplog.text
     assert summary["velocity_zero"] is None

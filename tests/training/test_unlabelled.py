@@ -45,7 +45,7 @@ def test_an_intensity_only_map_trains_and_runs(real_data, streamd_command, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("data", "cause"), [(np.ones((50, 30)), "only 0 of 50"), (np.ones((50, 3)), "4 samples"), (np.ones(9), "shape")]
+    ("data", "cause"), [(np.ones((50, 30)), "and has 0"), (np.ones((50, 3)), "4 samples"), (np.ones(9), "shape")]
 )
 def test_spectra_that_cannot_teach_are_refused(data, cause):
     with pytest.raises(streamd.InputError, match=cause):
