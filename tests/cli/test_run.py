@@ -15,6 +15,7 @@ import streamd
 from streamd.maps.archive import Job, run_archive
 from streamd.simulator import gliadin
 from streamd.simulator.telescope import scan
+from tests.fields import assert_same_field
 from tools.level1 import write_level1
 from tools.rig import until
 
@@ -88,8 +89,7 @@ def test_a_run_resumes_after_sigterm_and_a_cluster_gives_the_same_map(streamd_co
 
     dask("worker", address, "--no-nanny", "--nthreads", "1")
     assert "Resumed: 4 of 9 frames" in streamd_command(*arguments).stdout
-    for name, expected in np.load(tmp_path / "whole.npz").items():
-        np.testing.assert_array_equal(np.load(tmp_path / "map.npz")[name], expected)
+    assert_same_field(np.load(tmp_path / "map.npz"), np.load(tmp_path / "whole.npz"))
 
 
 def test_a_product_that_the_model_lacks_is_refused_in_one_line(streamd_command, cube, tmp_path):

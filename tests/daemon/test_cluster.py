@@ -8,6 +8,7 @@ import pytest
 
 from streamd import Frame, InputError
 from streamd.daemon.executors import ClusterError, in_order, open_workers
+from tests.fields import assert_same_field
 from tools import rig
 
 
@@ -56,7 +57,7 @@ def test_run_gives_the_local_result(cluster, hinode, slit, tmp_path, streamd_com
     np.save(tmp_path / "slit.npy", slit)
     streamd_command("run", tmp_path / "slit.npy", "--out", tmp_path / "out.npz", "--scheduler", cluster.address)
     expected = hinode.process(slit, "field")["field"]["strength"]
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["strength"].ravel(), expected)
+    assert_same_field({"strength": np.load(tmp_path / "out.npz")["strength"].ravel()}, {"strength": expected})
 
 
 def test_killing_a_worker_loses_no_frame(bench, cluster, hinode, slit):
@@ -71,8 +72,7 @@ def test_killing_a_worker_loses_no_frame(bench, cluster, hinode, slit):
     victim.kill()
     for seq, (frame, message) in enumerate(zip(frames, daemon.replies(len(frames)), strict=True)):
         assert message.seq == seq
-        for name, local in hinode.process(frame, "field")["field"].items():
-            np.testing.assert_array_equal(message.arrays[name], local)
+        assert_same_field(message.arrays, hinode.process(frame, "field")["field"])
     assert daemon.books(len(frames)) == {"processed": len(frames)}
 
 
