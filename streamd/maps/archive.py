@@ -176,11 +176,10 @@ def _write(job: Job, sheets: list[Sheet], progress: Progress) -> list[dict[str, 
 
 
 def _flags(sheet: Sheet) -> np.ndarray:
-    """(spectra,): the flags of all the products together."""
+    """(spectra,): the flags of all the products together, of which telemetry has none."""
     names = [name for name in sheet.names if name.endswith("flags")]
-    return np.concatenate(
-        [np.bitwise_or.reduce([it.arrays[name][:] for name in names]) for it in sheet.pieces.values()]
-    )
+    each = ([np.zeros(it.rows, np.uint8), *(it.arrays[name][:] for name in names)] for it in sheet.pieces.values())
+    return np.concatenate([np.bitwise_or.reduce(flags) for flags in each])
 
 
 def _explain_flags(sheets: list[Sheet], model: Model) -> None:

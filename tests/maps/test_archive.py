@@ -257,3 +257,11 @@ def test_a_map_that_is_mostly_blank_says_why(hinode, slits, tmp_path, caplog):
     assert "288 of 288 spectra have no result" in caplog.text
     assert "not each divided by its own continuum, as paper needs" in caplog.text
     assert summary["velocity_zero"] is None
+
+
+@pytest.mark.parametrize("product", ["features", "reconstruction", "field", "classes", "telemetry"])
+def test_each_product_alone_goes_into_every_format(hinode, slits, tmp_path, product):
+    paths = [tmp_path / f"one.{suffix}" for suffix in ("fits", "npz", "csv", "png")]
+    run(hinode, slits[:2], *paths, products=[product])
+    assert len(table(paths[2])) == 2 * 48
+    assert all(path.stat().st_size > 1000 for path in paths)
