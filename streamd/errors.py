@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from pydantic import ValidationError
+    from pydantic import BaseModel, ValidationError
 
 T = TypeVar("T")
+M = TypeVar("M", bound="BaseModel")
 
 
 class StreamdError(Exception):
@@ -38,6 +39,16 @@ def choose(what: str, name: str, choices: Mapping[str, T]) -> T:
     if name not in choices:
         raise unknown(what, name, choices)
     return choices[name]
+
+
+def validated(kind: type[M], given: Mapping[str, object], preface: str = "") -> M:
+    """The settings as that pydantic model, or a SettingError that says what is wrong with them."""
+    from pydantic import ValidationError  # not at the top, where `streamd --help` would wait for it
+
+    try:
+        return kind.model_validate(dict(given))
+    except ValidationError as error:
+        raise SettingError(preface + describe(error)) from None
 
 
 def describe(error: "ValidationError") -> str:

@@ -18,7 +18,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from streamd.dashboard.board import PROFILE_MIB
 from streamd.errors import FileError, SettingError, choose, describe
-from streamd.pipeline.options import parse_options
+from streamd.pipeline.options import TELEMETRY_SETTINGS, parse_options
 from streamd.transport import addresses
 from streamd.transport.link import Endpoint
 from streamd.wire import FORMATS
@@ -43,7 +43,6 @@ _Format = Annotated[str, AfterValidator(_format)]
 _Stream = Annotated[str, AfterValidator(check_stream)]
 _Options = Annotated[dict[str, Any], AfterValidator(_options)]
 _Socket = Literal["sub", "pull", "rep"]
-_TELEMETRY = ("max_error", "chi2", "bits", "lossless", "features_only")
 
 
 class InputSettings(BaseModel):
@@ -76,7 +75,7 @@ class RouteSettings(BaseModel):
     @model_validator(mode="after")
     def _telemetry_is_made(self) -> Self:
         """It is no default product, so its settings would otherwise do nothing, in silence."""
-        if "telemetry" not in self.products and (given := [key for key in _TELEMETRY if key in self.options]):
+        if "telemetry" not in self.products and (given := [key for key in TELEMETRY_SETTINGS if key in self.options]):
             raise ValueError(f"{given[0]} is a setting of the telemetry; add telemetry to the products")
         return self
 

@@ -33,7 +33,7 @@ class Model:
         self.layout = self.bundle.layout
         self.products = tuple(name for name, entry in PRODUCTS.items() if entry.needs in self.bundle.parts)
         self.default_products = tuple(name for name in self.products if name != "telemetry")
-        self._stages = Stages(self.bundle)
+        self._stages = Stages(self.layout, self.bundle.parts)
         self._makers: dict[str, Any] = {}
 
     def __repr__(self) -> str:

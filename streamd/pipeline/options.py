@@ -3,13 +3,13 @@
 from collections.abc import Sized
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from streamd.errors import SettingError, describe, unknown
+from streamd.errors import unknown, validated
 
 _Positive = Annotated[float, Field(gt=0)]
 _Weight = Annotated[float, Field(ge=0)]
-_TELEMETRY = ("max_error", "chi2", "bits", "lossless", "features_only")
+TELEMETRY_SETTINGS = ("max_error", "chi2", "bits", "lossless", "features_only")
 
 
 class Options(BaseModel):
@@ -38,7 +38,7 @@ class Options(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(given := [name for name in _TELEMETRY if getattr(self, name)]) > 1:
+        if len(given := [name for name in TELEMETRY_SETTINGS if getattr(self, name)]) > 1:
             raise ValueError(f"{' and '.join(given)} exclude each other; give one")
         if not any(self.weights):
             raise ValueError("weights are all zero; give one or more above zero")
@@ -55,7 +55,4 @@ def parse_options(given: dict[str, Any]) -> Options:
         return _DEFAULTS
     if strangers := given.keys() - Options.model_fields:
         raise unknown("option", min(strangers), Options.model_fields)
-    try:
-        return Options(**given)
-    except ValidationError as error:
-        raise SettingError(describe(error)) from None
+    return validated(Options, given)

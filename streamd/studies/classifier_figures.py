@@ -32,7 +32,7 @@ def draw_classifier(trained: Bundle, frame: Frame, folder: Path) -> list[Path]:
     """Writes the figures that suit a bundle which was trained on `frame`, and returns their paths."""
     classifier, drawn = trained.parts["classifier"], {"confusion.png": confusion(trained.quality)}
     if "preprocessing" in trained.parts:
-        batch = Batch(frame, Stages(trained))
+        batch = Batch(frame, Stages(trained.layout))
         shown = (batch.flags == 0) & (np.asarray(frame.labels, str) == classifier.settings["labels"][0])
         drawn["preprocessing.png"] = steps(trained.parts["preprocessing"], batch.seen[shown, 0])
     if classifier.kind == "kohonen":

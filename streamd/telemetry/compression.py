@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamd.bundle import Bundle
 from streamd.codec.block import Coded
 from streamd.errors import FileError, InputError, SettingError
 from streamd.pipeline.batch import Batch
@@ -89,4 +88,4 @@ def as_it_lies(model: Model, frame: Frame) -> Batch:
     if shape and shape != layout.shape:
         channels = shape[0] if len(shape) > 1 else 1
         layout = Layout(channels, shape[-1], noise=layout.noise if channels == layout.channels else None)
-    return Batch(replace(frame, axis=None), Stages(Bundle(model.bundle.name, layout, {})))
+    return Batch(replace(frame, axis=None), Stages(layout))

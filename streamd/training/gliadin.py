@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from streamd.bundle import Bundle
-from streamd.errors import SettingError, describe
+from streamd.errors import validated
 from streamd.physics.instrument import Section
 from streamd.progress import Progress, silent
 from streamd.simulator import gliadin
@@ -25,10 +25,7 @@ class Recipe(Section):
 
 
 def train_recipe(given: dict[str, Any], progress: Progress = silent) -> Bundle:
-    try:
-        recipe = Recipe.model_validate(given)
-    except ValidationError as error:
-        raise SettingError(f"the recipe is not valid: {describe(error)}") from None
+    recipe = validated(Recipe, given, "the recipe is not valid: ")
     # Seed 0 of the lanes is left for those who try the model out.
     lanes = gliadin.lanes(gliadin.cultivars(recipe.cultivars, recipe.seed), recipe.lanes, seed=1_000_000 + recipe.seed)
     trained = labelled.train(lanes, recipe.name, recipe.model, progress)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from streamd.bundle import Bundle
-from streamd.errors import InputError, SettingError, describe
+from streamd.errors import InputError, validated
 from streamd.features import EXTRACTORS
 from streamd.part import Part
 from streamd.physics.instrument import Section
@@ -58,10 +58,7 @@ class Plan(Section):
 
 
 def parse_plan(given: Mapping[str, Any]) -> Plan:
-    try:
-        return Plan.model_validate(dict(given))
-    except ValidationError as error:
-        raise SettingError(describe(error)) from None
+    return validated(Plan, given)
 
 
 class Labelled(NamedTuple):
@@ -119,7 +116,7 @@ def extract(
 def usable(frame: Frame) -> Labelled:
     """Leaves out, with a warning, the rows that are flagged or have no label."""
     layout = _layout(frame)
-    batch = Batch(frame, Stages(Bundle("", layout, {})))
+    batch = Batch(frame, Stages(layout))
     labels = _column("labels", frame.labels, len(batch))
     rows = np.arange(len(batch))
     for bad, cause in ((batch.flags != 0, "are flat or not finite"), (np.strings.strip(labels) == "", "have no label")):

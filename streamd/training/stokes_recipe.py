@@ -4,10 +4,10 @@ import tomllib
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from streamd.bundle import SHIPPED
-from streamd.errors import SettingError, describe
+from streamd.errors import validated
 from streamd.physics.instrument import Instrument, Section
 from streamd.simulator.population import Population
 from streamd.spectra.layout import Layout
@@ -74,10 +74,7 @@ class Recipe(Section):
 
 
 def parse_recipe(recipe: dict[str, Any]) -> Recipe:
-    try:
-        return Recipe.model_validate(recipe)
-    except ValidationError as error:
-        raise SettingError(f"the recipe is not valid: {describe(error)}") from None
+    return validated(Recipe, recipe, "the recipe is not valid: ")
 
 
 def shipped_recipe(name: str) -> Recipe:

@@ -53,7 +53,7 @@ def default_size(examples: Examples) -> int:
 def examples_of(frame: Frame, layout: Layout | None = None) -> Examples:
     """The good rows of a Frame, as a model with that layout will see them; by default, with the frame's own."""
     layout = layout or _own_layout(frame)
-    batch = Batch(frame, Stages(Bundle("", layout, {})))
+    batch = Batch(frame, Stages(layout))
     good = np.flatnonzero(batch.flags == 0)
     if len(good) < _FEWEST:
         raise InputError(f"training needs {_FEWEST} spectra that are finite and not flat, and has {len(good)}")

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from streamd.errors import SettingError, describe, unknown
+from streamd.errors import unknown, validated
 
 ROLES = ("labels", "groups")
 AXES = {"x": "x", "y": "y", "n": "rows", "t": "time", "s": "stokes", "w": "wavelength"}
@@ -87,7 +87,4 @@ class ReadOptions(BaseModel):
 def parse_options(options: Mapping[str, Any]) -> ReadOptions:
     for name in options.keys() - ReadOptions.model_fields.keys():
         raise unknown("option for reading", name, ReadOptions.model_fields)
-    try:
-        return ReadOptions(**options)
-    except ValidationError as error:
-        raise SettingError(describe(error)) from error
+    return validated(ReadOptions, options)

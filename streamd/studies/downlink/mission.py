@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from streamd.errors import SettingError, describe
+from streamd.errors import validated
 
 MOST_FRAMES = 20_000
 MOST_ROWS = 16_384
@@ -64,7 +64,4 @@ class Mission(BaseModel):
 
 
 def parse_mission(given: dict[str, Any]) -> Mission:
-    try:
-        return Mission(**given)
-    except ValidationError as error:
-        raise SettingError(describe(error)) from None
+    return validated(Mission, given)

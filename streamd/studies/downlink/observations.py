@@ -34,7 +34,7 @@ def simulated(model: Model, seed: int, slits: int, height: int) -> Iterator[Fram
 
 
 def observe(model: Model, frame: Frame) -> Observation:
-    batch = Batch(frame, Stages(model.bundle))
+    batch = Batch(frame, Stages(model.layout))
     if not (np.isfinite(batch.data).all() and np.isfinite(batch.noise).all() and (batch.noise > 0).all()):
         raise InputError(
             f"{frame.meta.get('file', 'a frame')} holds NaN or infinity, or a noise that is not positive;"
